@@ -15,7 +15,7 @@ CA_FILE  ?= /etc/ssl/certs/ca-certificates.crt
 golangci-lint = lint=$$(go run ./test/sandbox/cmd/programs path golangci-lint golangci-lint) && "$$lint"
 
 .DEFAULT_GOAL := help
-.PHONY: help build test lint vet fmt demo demo-aws fuzz model vuln rootfs image release
+.PHONY: help build test lint vet fmt demo demo-aws bench fuzz model vuln rootfs image release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,6 +40,10 @@ demo: ## Show Windlass at work on a local cluster
 
 demo-aws: ## Show Windlass making a cluster in a simulated AWS account
 	go run ./test/demo aws
+
+bench: ## Measure Windlass beside its peers, into dist/bench (BENCHFLAGS=-h lists the options)
+	go build -ldflags '-s -w' -o bin/bench ./test/bench
+	bin/bench $(BENCHFLAGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; dirs=$$(go list -f '{{.Dir}}' $(PKGS)); for dir in $$dirs; do \

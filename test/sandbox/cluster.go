@@ -34,6 +34,9 @@ type Options struct {
 	// TokenWebhookConfig is the absolute path of a kubeconfig that names a
 	// loopback service, which is asked about unknown bearer tokens.
 	TokenWebhookConfig string
+	// Users are further administrators, whom an audit log can tell apart.
+	// ConfigFor returns their configurations.
+	Users []string
 	// APIServerFlags come after the sandbox's own flags, and so override them.
 	APIServerFlags []string
 }
@@ -53,6 +56,7 @@ type Cluster struct {
 
 	mu        sync.Mutex
 	apiServer *programs.Process
+	processes []*programs.Process
 	cleanups  []func()
 }
 
@@ -88,7 +92,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) prepare(context.Context) (err error) {
-	if c.credentials, err = writeCredentials(c.dir); err != nil {
+	if c.credentials, err = writeCredentials(c.dir, c.options.Users); err != nil {
 		return err
 	}
 	if c.port, err = programs.FreePort(); err != nil {
@@ -155,6 +159,28 @@ func (c *Cluster) Config() *rest.Config {
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.credentials.certPEM},
 		QPS:             -1,
 	}
+}
+
+// ConfigFor is Config for one of Options.Users.
+func (c *Cluster) ConfigFor(user string) *rest.Config {
+	config := c.Config()
+	config.BearerToken = userToken(c.credentials.adminToken, user)
+	return config
+}
+
+// PIDs returns the ids of the control plane's running processes.
+func (c *Cluster) PIDs() []int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var pids []int
+	for _, process := range c.processes {
+		select {
+		case <-process.Done():
+		default:
+			pids = append(pids, process.PID())
+		}
+	}
+	return pids
 }
 
 // Kubeconfig returns the path of an administrator's kubeconfig.

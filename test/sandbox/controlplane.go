@@ -28,6 +28,9 @@ func (c *Cluster) run(ctx context.Context, name string, args ...string) (*progra
 		return nil, err
 	}
 	c.onStop(process.Kill)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.processes = append(c.processes, process)
 	return process, nil
 }
 
@@ -47,6 +50,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		"--initial-advertise-peer-urls="+peerURL,
 		"--initial-cluster=default="+peerURL,
 		"--unsafe-no-fsync",
+		"--quota-backend-bytes="+strconv.FormatInt(8<<30, 10),
 		"--logger=zap",
 		"--log-level=error",
 	)

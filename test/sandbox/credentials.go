@@ -37,7 +37,9 @@ type credentials struct {
 	adminToken      string
 }
 
-func writeCredentials(dir string) (credentials, error) {
+func userToken(adminToken, user string) string { return adminToken + "-" + user }
+
+func writeCredentials(dir string, users []string) (credentials, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return credentials{}, err
@@ -66,10 +68,14 @@ func writeCredentials(dir string) (credentials, error) {
 		keyPEM:     pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}),
 		adminToken: rand.Text(),
 	}
+	tokens := creds.adminToken + ",admin,admin,system:masters\n"
+	for _, user := range users {
+		tokens += fmt.Sprintf("%s,%s,%[2]s,system:masters\n", userToken(creds.adminToken, user), user)
+	}
 	return creds, errors.Join(
 		os.WriteFile(filepath.Join(dir, certFile), creds.certPEM, 0o600),
 		os.WriteFile(filepath.Join(dir, keyFile), creds.keyPEM, 0o600),
-		os.WriteFile(filepath.Join(dir, tokenFile), []byte(creds.adminToken+",admin,admin,system:masters\n"), 0o600),
+		os.WriteFile(filepath.Join(dir, tokenFile), []byte(tokens), 0o600),
 	)
 }
 

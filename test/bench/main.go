@@ -1,0 +1,147 @@
+// Bench measures the windlass binary on the sandbox, beside bare server-side
+// apply, Flux's apply engine and kubectl. It reads /proc, so it needs Linux.
+// docs/performance.md has the method and the figures.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// options are the command line.
+type options struct {
+	only, contestants   []string
+	sizes               Sizes
+	rounds, concurrency int
+	full, profile       bool
+	report              bool
+	binary, out, page   string
+	files               []string
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := command(ctx, os.Args[1:], os.Stdout)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func command(ctx context.Context, args []string, out io.Writer) error {
+	if len(args) > 0 && args[0] == floor {
+		return floorMain(ctx, args[1:])
+	}
+	o, err := parseOptions(args)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(o.out, 0o755); err != nil {
+		return err
+	}
+	if o.report {
+		results, err := loadResults(o.files)
+		if err != nil {
+			return err
+		}
+		return publish(results, o, out)
+	}
+	b := &bench{options: o, progress: out}
+	err = b.run(ctx)
+	if len(b.results.Samples) == 0 {
+		return err
+	}
+	return errors.Join(err, publish(b.results, o, out), b.results.failures())
+}
+
+func parseOptions(args []string) (options, error) {
+	o := options{only: scenarioNames(), contestants: contestantNames()}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.Func("only", "`scenarios` to run, with commas (default: all): "+strings.Join(o.only, ", "), someOf(&o.only))
+	flags.Func("contestants", "`contestants` to run, with commas (default: all): "+strings.Join(o.contestants, ", "), someOf(&o.contestants))
+	var apps []int
+	flags.Func("apps", "`numbers` of Apps for sync and change (default 100,1000,10000); idle, push, plan and restart take 1000 if it is listed, else the largest", func(list string) error {
+		for word := range strings.SplitSeq(list, ",") {
+			n, err := strconv.Atoi(word)
+			if err != nil || n < 1 {
+				return fmt.Errorf("%q is not a number of Apps", word)
+			}
+			apps = append(apps, n)
+		}
+		return nil
+	})
+	scale := flags.Float64("scale", 1, "multiply every size and wait by this, such as 0.01 for a trial")
+	commits := flags.Int("commits", 0, "commits in the scenario of that name (default 1000)")
+	flags.IntVar(&o.rounds, "rounds", 3, "runs of each contestant")
+	flags.BoolVar(&o.full, "full", false, "at 10,000 Apps too, run every round, both peers and the change")
+	flags.IntVar(&o.concurrency, "concurrency", 0, "concurrency of the floor and Flux (default: the best of a calibration)")
+	flags.StringVar(&o.binary, "binary", "", "windlass `binary` to measure (default: build it)")
+	flags.StringVar(&o.out, "out", "dist/bench", "`folder` for results, table, chart, logs and profiles")
+	flags.BoolVar(&o.profile, "profile", false, "save the agent's CPU and heap profiles, which slows it a little")
+	flags.BoolVar(&o.report, "report", false, "measure nothing, and render the results files named after the flags; a later file's measurements replace an earlier one's")
+	flags.StringVar(&o.page, "page", "", "Markdown `file` whose marked part gets the tables, with the chart beside it")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	o.files = flags.Args()
+	switch {
+	case o.report != (len(o.files) > 0):
+		return o, errors.New("results files come last, and only with -report")
+	case o.rounds < 1 || *scale <= 0 || o.concurrency < 0 || *commits < 0:
+		return o, errors.New("-rounds, -scale, -concurrency and -commits must be above zero")
+	}
+	o.sizes = scaled(*scale)
+	if *commits > 0 {
+		o.sizes.Commits = *commits
+	}
+	if apps != nil {
+		slices.Sort(apps)
+		o.sizes.Ladder = slices.Compact(apps)
+		if !slices.Contains(o.sizes.Ladder, o.sizes.Main) {
+			o.sizes.Main = slices.Max(o.sizes.Ladder)
+		}
+	}
+	if o.page != "" {
+		// Better now than after the run.
+		if _, _, err := splitPage(o.page); err != nil {
+			return o, err
+		}
+	}
+	return o, nil
+}
+
+// someOf narrows a list to the names that a flag gives.
+func someOf(names *[]string) func(string) error {
+	known := *names
+	return func(list string) error {
+		*names = strings.Split(list, ",")
+		for _, name := range *names {
+			if !slices.Contains(known, name) {
+				return fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
+			}
+		}
+		return nil
+	}
+}
+
+// scaled returns the sizes that the targets are set for, times scale.
+func scaled(scale float64) Sizes {
+	n := func(full, least int) int { return max(least, int(math.Round(float64(full)*scale))) }
+	return Sizes{
+		Ladder: slices.Compact([]int{n(100, 1), n(1000, 1), n(10000, 1)}), Main: n(1000, 1), Large: n(10000, 1),
+		Few: n(10, 1), Chain: n(20, 3), Resident: n(2500, 4), Calibration: n(100, 1),
+		Pushes: n(15, 2), Plans: n(5, 2), Edits: n(200, 4), Commits: n(1000, 2), Foreign: n(50000, 1),
+		IdleSeconds: n(30, 1), SettleSeconds: n(60, 1),
+	}
+}

@@ -1,0 +1,226 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// The contestants.
+const (
+	floor    = "floor"
+	windlass = "windlass"
+	flux     = "flux"
+	kubectl  = "kubectl"
+)
+
+func contestantNames() []string { return []string{floor, windlass, flux, kubectl} }
+
+// The scenarios. Most are also the name of the measure that they record.
+const (
+	firstSync  = "sync"
+	changeAll  = "change"
+	prometheus = "kube-prometheus"
+	idle       = "idle"
+	push       = "push"
+	plan       = "plan"
+	restart    = "restart"
+	chain      = "chain"
+	memory     = "memory"
+	drift      = "drift"
+	commits    = "commits"
+	foreign    = "foreign"
+)
+
+func scenarioNames() []string {
+	return []string{firstSync, changeAll, prometheus, idle, push, plan, restart, chain, memory, drift, commits, foreign}
+}
+
+// Results are what results.json holds.
+type Results struct {
+	Machine Machine
+	Sizes   Sizes
+	// Concurrency is what the floor and Flux ran at.
+	Concurrency map[string]int
+	// Notes say what was left out.
+	Notes   []string
+	Samples []Sample
+}
+
+// Machine says where and what was measured.
+type Machine struct {
+	Date                          time.Time
+	Processor                     string
+	Cores, MemoryGiB              int
+	Windlass, Go, Kubernetes, SSA string
+	Profiled                      bool
+}
+
+// Sizes are the numbers of Apps, repetitions and seconds in each scenario.
+type Sizes struct {
+	// Ladder is for sync and change. From Large on, less is run by default.
+	Ladder []int
+	Large  int
+	// Main is for idle, push, plan and restart, and Few for the push that is
+	// compared with. Resident is for memory and drift.
+	Main, Few, Resident, Chain, Calibration int
+	Pushes, Plans, Edits, Commits, Foreign  int
+	IdleSeconds, SettleSeconds              int
+}
+
+// A Series names the samples that repeat one measurement.
+type Series struct{ Measure, Workload, Contestant string }
+
+// A Sample is one measurement. Times are in seconds and memory is in MiB.
+type Sample struct {
+	Series
+	Round   int
+	Objects int
+	Error   string `json:",omitempty"`
+	Seconds float64
+	// Latencies has one time for each push, plan, commit or edit.
+	Latencies []float64 `json:",omitempty"`
+	// CPU is the contestant's, with its children. HarnessCPU includes the
+	// sandbox's simulated nodes and operators.
+	CPU, ControlPlaneCPU, HarnessCPU float64
+	Peak                             Memory
+	Settled                          Memory `json:",omitzero"`
+	Requests                         Requests
+}
+
+// Memory is a sum over a process and its children. RSS counts a shared page
+// in each process, and PSS divides it among them.
+type Memory struct{ RSS, PSS float64 }
+
+func (s Sample) String() string {
+	text := fmt.Sprintf("%s of %s, %s, round %d: ", s.Measure, s.Workload, s.Contestant, s.Round)
+	if s.Error != "" {
+		return text + "FAILED: " + s.Error
+	}
+	text += fmt.Sprintf("%.2f s, CPU %.2f s (control plane %.1f, harness %.1f), peak RSS %.0f MiB, PSS %.0f",
+		s.Seconds, s.CPU, s.ControlPlaneCPU, s.HarnessCPU, s.Peak.RSS, s.Peak.PSS)
+	if s.Settled != (Memory{}) {
+		text += fmt.Sprintf("; settled RSS %.0f MiB, PSS %.0f", s.Settled.RSS, s.Settled.PSS)
+	}
+	if l := spread(s.Latencies); len(l) > 0 {
+		text += fmt.Sprintf("; %d times: median %.3f s, p99 %.3f, range %.3f to %.3f", len(l), l.median(), l.percentile(99), slices.Min(l), slices.Max(l))
+	}
+	return text + fmt.Sprintf("\n    %d requests, %.2f per object: %s", s.Requests.total(), s.perObject(), s.Requests)
+}
+
+func (s Sample) perObject() float64 { return float64(s.Requests.total()) / float64(s.Objects) }
+
+func appsName(count int) string { return thousands(count) + " Apps" }
+
+func thousands(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", thousands(n/1000), n%1000)
+}
+
+// of returns the samples of a series that succeeded, and how many did not.
+func (r Results) of(series Series) (good []Sample, failed int) {
+	for _, s := range r.Samples {
+		switch {
+		case s.Series != series:
+		case s.Error != "":
+			failed++
+		default:
+			good = append(good, s)
+		}
+	}
+	return good, failed
+}
+
+func (r Results) failures() error {
+	failed := 0
+	for _, s := range r.Samples {
+		if s.Error != "" {
+			failed++
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %d measurements failed", failed, len(r.Samples))
+	}
+	return nil
+}
+
+func (r Results) save(file string) error {
+	data, err := json.MarshalIndent(r, "", " ")
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(file+".new", data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(file+".new", file)
+}
+
+// loadResults merges files. The first gives the machine and the sizes, and a
+// series comes from the last file that has it.
+func loadResults(files []string) (Results, error) {
+	var merged Results
+	for i, file := range files {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return merged, err
+		}
+		var r Results
+		if err := json.Unmarshal(data, &r); err != nil {
+			return merged, fmt.Errorf("%s: %w", file, err)
+		}
+		if len(r.Samples) == 0 {
+			return merged, fmt.Errorf("%s holds no measurements", file)
+		}
+		if i == 0 {
+			merged = r
+			continue
+		}
+		if note := "Some figures are of Windlass " + r.Machine.Windlass + "."; r.Machine.Windlass != merged.Machine.Windlass && !slices.Contains(merged.Notes, note) {
+			merged.Notes = append(merged.Notes, note)
+		}
+		for contestant, n := range r.Concurrency {
+			if merged.Concurrency == nil {
+				merged.Concurrency = map[string]int{}
+			}
+			merged.Concurrency[contestant] = n
+		}
+		merged.Samples = append(slices.DeleteFunc(merged.Samples, func(old Sample) bool {
+			return slices.ContainsFunc(r.Samples, func(s Sample) bool { return s.Series == old.Series })
+		}), r.Samples...)
+	}
+	return merged, nil
+}
+
+// A spread is repeated readings of one quantity. Its statistics are NaN if it
+// is empty, so that whatever is computed from them is too.
+type spread []float64
+
+func spreadOf(samples []Sample, read func(Sample) float64) spread {
+	var s spread
+	for _, sample := range samples {
+		s = append(s, read(sample))
+	}
+	return s
+}
+
+func (s spread) median() float64 {
+	if len(s) == 0 {
+		return math.NaN()
+	}
+	sorted := slices.Sorted(slices.Values(s))
+	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+}
+
+// percentile is by nearest rank, so it is always one of the readings.
+func (s spread) percentile(p int) float64 {
+	if len(s) == 0 {
+		return math.NaN()
+	}
+	return slices.Sorted(slices.Values(s))[max(0, (p*len(s)+99)/100-1)]
+}

@@ -1,0 +1,192 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/windlass-cd/windlass/test/workload"
+)
+
+// The steps in this file measure an agent that has finished its first sync.
+
+func (a *arena) agentAlive(context.Context) error { return a.agent.alive() }
+
+func (a *arena) idle(ctx context.Context) error {
+	// An agent that never falls quiet is measured all the same.
+	_ = awaitQuiet(ctx, 30*time.Second, a.agent.process.PID())
+	return a.measure(ctx, idle, func(*Sample, *meter) error {
+		return pause(ctx, time.Duration(a.sizes.IdleSeconds)*time.Second)
+	}, a.agentAlive)
+}
+
+// restart starts the agent again with an empty cache. An empty commit is pushed
+// while it is down, since a restart alone leaves no sign on the status branch.
+func (a *arena) restart(ctx context.Context) error {
+	a.agent.process.Stop()
+	a.agent = nil
+	commit, err := a.repo.Push("Change nothing")
+	if err != nil {
+		return a.record(ctx, a.sample(restart), err)
+	}
+	return a.measure(ctx, restart, func(s *Sample, m *meter) error {
+		if err := a.startAgent(ctx, commit, s, m); err != nil {
+			return err
+		}
+		// Checks that it makes after reporting count too.
+		return awaitQuiet(ctx, a.patience(), append(a.cluster.PIDs(), a.agent.process.PID())...)
+	}, a.agentAlive)
+}
+
+// pushOne changes the ith App, and adds the time from the end of the push until
+// the API server has the write.
+func (a *arena) pushOne(ctx context.Context, i int, s *Sample) (commit string, err error) {
+	a.version++
+	a.repo.WriteAll(a.load.apps.ChangeOne(i, a.version))
+	if _, err := a.repo.Git("commit", "--quiet", "--all", "--message", "Change one image"); err != nil {
+		return "", err
+	}
+	committed, name := time.Now(), a.load.apps.Name(i)
+	commit, pushed, err := a.pushHead(ctx)
+	if err != nil {
+		return "", err
+	}
+	written, err := a.audit.awaitWrite(ctx, objectRef{"deployments", namespace, name}, committed)
+	if err != nil {
+		return "", err
+	}
+	s.Latencies = append(s.Latencies, written.Sub(pushed).Seconds())
+	return commit, a.verifyImages(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+}
+
+// evenly returns the index of the nth of total picks, spread over the Apps.
+func (a *arena) evenly(n, total int) int { return n * a.load.apps.Count / total }
+
+func (a *arena) pushes(ctx context.Context) error {
+	return a.measure(ctx, push, func(s *Sample, _ *meter) error {
+		for n := range a.sizes.Pushes {
+			commit, err := a.pushOne(ctx, a.evenly(n, a.sizes.Pushes), s)
+			if err != nil {
+				return err
+			}
+			if _, err := a.awaitHealthy(ctx, commit); err != nil {
+				return err
+			}
+			if err := pause(ctx, 300*time.Millisecond); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, nil)
+}
+
+// plans plans an uncommitted change of one App, another each time. The runs
+// share a cache, which is empty for the first.
+func (a *arena) plans(ctx context.Context) error {
+	return a.measure(ctx, plan, func(s *Sample, m *meter) error {
+		m.reset()
+		for n := range a.sizes.Plans {
+			a.version++
+			a.repo.WriteAll(a.load.apps.ChangeOne(a.evenly(n, a.sizes.Plans), a.version))
+			var output strings.Builder
+			cmd := a.command(a.binary, "plan", "--detailed-exitcode", "--cache-dir", filepath.Join(a.home, "plan-cache"), a.repo.Dir)
+			cmd.Stdout = &output
+			start := time.Now()
+			err := a.runToEnd(ctx, cmd, plan, m)
+			s.Latencies = append(s.Latencies, time.Since(start).Seconds())
+			if exit := new(exec.ExitError); !errors.As(err, &exit) || exit.ExitCode() != 2 || !strings.Contains(output.String(), workload.Image(a.version)) {
+				return errors.Join(errors.New("the plan does not show the change"), err)
+			}
+			if _, err := a.repo.Git("restore", "."); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, nil)
+}
+
+// drift edits a label of one object after another, of each kind in turn, and
+// times each from the sending of the edit until the API server has the heal.
+func (a *arena) drift(ctx context.Context) error {
+	edit := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"edited"}}}`, workload.PartOf)
+	return a.measure(ctx, drift, func(s *Sample, _ *meter) error {
+		for n := range a.sizes.Edits {
+			object := a.objects[a.evenly(n, a.sizes.Edits)*workload.ObjectsPerApp+n%workload.ObjectsPerApp]
+			client := a.cluster.Dynamic().Resource(object.Resource()).Namespace(namespace)
+			edited := time.Now()
+			if _, err := client.Patch(ctx, object.Name, types.MergePatchType, edit, metav1.PatchOptions{FieldManager: "kubectl-edit"}); err != nil {
+				return err
+			}
+			healed, err := a.audit.awaitWrite(ctx, refOf(object), edited)
+			if err != nil {
+				return err
+			}
+			s.Latencies = append(s.Latencies, healed.Sub(edited).Seconds())
+			live, err := client.Get(ctx, object.Name, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			if live.GetLabels()[workload.PartOf] != object.Name {
+				return fmt.Errorf("%s %s was written but not healed", object.Kind, object.Name)
+			}
+		}
+		return nil
+	}, nil)
+}
+
+// settle leaves the agent alone for a fixed time, and then reads its memory.
+func (a *arena) settle(ctx context.Context, s *Sample) error {
+	err := pause(ctx, time.Duration(a.sizes.SettleSeconds)*time.Second)
+	s.Settled = memoryOf(a.agent.process.PID(), true)
+	return err
+}
+
+func (a *arena) memory(ctx context.Context) error {
+	return a.measure(ctx, memory, func(s *Sample, _ *meter) error { return a.settle(ctx, s) }, a.agentAlive)
+}
+
+// commits pushes each commit as soon as the one before is applied.
+func (a *arena) commits(ctx context.Context) error {
+	return a.measure(ctx, commits, func(s *Sample, _ *meter) (err error) {
+		var commit string
+		for n := range a.sizes.Commits {
+			if commit, err = a.pushOne(ctx, a.evenly(n, a.sizes.Commits), s); err != nil {
+				return err
+			}
+		}
+		if _, err := a.awaitHealthy(ctx, commit); err != nil {
+			return err
+		}
+		return a.settle(ctx, s)
+	}, a.agentAlive)
+}
+
+// foreign creates objects of a kind that the agent watches, beside its own.
+func (a *arena) foreign(ctx context.Context) error {
+	return a.measure(ctx, foreign, func(s *Sample, _ *meter) error {
+		group, creating := errgroup.WithContext(ctx)
+		group.SetLimit(16)
+		for n := range a.sizes.Foreign {
+			group.Go(func() error {
+				_, err := a.cluster.Client().CoreV1().ConfigMaps(namespace).Create(creating, &corev1.ConfigMap{
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("foreign-%d", n)},
+					Data:       map[string]string{"owner": "someone else"},
+				}, metav1.CreateOptions{})
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		return a.settle(ctx, s)
+	}, a.agentAlive)
+}
