@@ -12,7 +12,11 @@ FUZZTIME ?= 10s
 IMAGE    ?= windlass:$(VERSION)
 CA_FILE  ?= /etc/ssl/certs/ca-certificates.crt
 
-golangci-lint = lint=$$(go run ./test/sandbox/cmd/programs path golangci-lint golangci-lint) && "$$lint"
+# The benchmark's Flux contestant is a module of its own, which ./... does not reach.
+FLUX = $(if $(filter ./... ./test/... ./test/bench/...,$(PKGS)),test/bench/flux)
+
+find-lint = lint=$$(go run ./test/sandbox/cmd/programs path golangci-lint golangci-lint)
+golangci-lint = $(find-lint) && "$$lint"
 
 .DEFAULT_GOAL := help
 .PHONY: help build test lint vet fmt demo demo-aws bench fuzz model vuln rootfs image release
@@ -28,12 +32,15 @@ test: ## Run the tests, installing the servers they need (PKGS, JOBS, PARALLEL, 
 
 lint: ## Run golangci-lint, which also checks formatting and the import rules
 	$(golangci-lint) run --allow-serial-runners $(PKGS)
+	$(if $(FLUX),$(find-lint) && cd $(FLUX) && "$$lint" run --allow-serial-runners ./...)
 
 vet: ## Run go vet
 	go vet $(PKGS)
+	$(if $(FLUX),go vet -C $(FLUX) ./...)
 
 fmt: ## Format the code
 	$(golangci-lint) fmt $(PKGS)
+	$(if $(FLUX),$(find-lint) && cd $(FLUX) && "$$lint" fmt ./...)
 
 demo: ## Show Windlass at work on a local cluster
 	go run ./test/demo

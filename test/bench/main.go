@@ -62,7 +62,10 @@ func command(ctx context.Context, args []string, out io.Writer) error {
 	if len(b.results.Samples) == 0 {
 		return err
 	}
-	return errors.Join(err, publish(b.results, o, out), b.results.failures())
+	if err != nil {
+		b.page = "" // Half a run does not replace a whole one's figures.
+	}
+	return errors.Join(err, publish(b.results, b.options, out), b.results.failures())
 }
 
 func parseOptions(args []string) (options, error) {

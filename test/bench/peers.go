@@ -65,7 +65,8 @@ func (a *arena) kubectlCommands() ([][]string, error) {
 		if err := os.WriteFile(file, stream, 0o600); err != nil {
 			return nil, err
 		}
-		commands = append(commands, []string{a.kubectlBinary, "apply", "--server-side", "--filename", file})
+		// With validation on, kubectl spends far longer on each object than the server does.
+		commands = append(commands, []string{a.kubectlBinary, "apply", "--server-side", "--validate=false", "--filename", file})
 	}
 	return commands, nil
 }

@@ -69,7 +69,7 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 func (b *bench) build(ctx context.Context, name, folder string) (string, error) {
 	fmt.Fprintln(b.progress, "Building", name)
 	binary := filepath.Join(b.dir, name)
-	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", binary, ".")
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=auto", "-ldflags=-s -w", "-o", binary, ".")
 	cmd.Dir, cmd.Env = filepath.Join(b.root, folder), append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", folder, err, out)

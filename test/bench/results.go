@@ -36,6 +36,12 @@ const (
 	foreign    = "foreign"
 )
 
+// Measures of first syncs that are not compared.
+const (
+	calibration = "calibration"
+	setUp       = "set-up"
+)
+
 func scenarioNames() []string {
 	return []string{firstSync, changeAll, prometheus, idle, push, plan, restart, chain, memory, drift, commits, foreign}
 }
@@ -114,7 +120,7 @@ func (s Sample) String() string {
 
 func (s Sample) perObject() float64 { return float64(s.Requests.total()) / float64(s.Objects) }
 
-func appsName(count int) string { return thousands(count) + " Apps" }
+func appsName(count int) string { return plural(count, "App") }
 
 func thousands(n int) string {
 	if n < 1000 {

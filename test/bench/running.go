@@ -114,33 +114,45 @@ func (a *arena) plans(ctx context.Context) error {
 	}, nil)
 }
 
-// drift edits a label of one object after another, of each kind in turn, and
-// times each from the sending of the edit until the API server has the heal.
+// drift edits one object after another, of each kind in turn.
 func (a *arena) drift(ctx context.Context) error {
-	edit := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"edited"}}}`, workload.PartOf)
 	return a.measure(ctx, drift, func(s *Sample, _ *meter) error {
 		for n := range a.sizes.Edits {
 			object := a.objects[a.evenly(n, a.sizes.Edits)*workload.ObjectsPerApp+n%workload.ObjectsPerApp]
-			client := a.cluster.Dynamic().Resource(object.Resource()).Namespace(namespace)
-			edited := time.Now()
-			if _, err := client.Patch(ctx, object.Name, types.MergePatchType, edit, metav1.PatchOptions{FieldManager: "kubectl-edit"}); err != nil {
-				return err
-			}
-			healed, err := a.audit.awaitWrite(ctx, refOf(object), edited)
+			took, err := a.editAndAwaitHeal(ctx, object)
 			if err != nil {
-				return err
+				return fmt.Errorf("%s %s: %w", object.Kind, object.Name, err)
 			}
-			s.Latencies = append(s.Latencies, healed.Sub(edited).Seconds())
-			live, err := client.Get(ctx, object.Name, metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			if live.GetLabels()[workload.PartOf] != object.Name {
-				return fmt.Errorf("%s %s was written but not healed", object.Kind, object.Name)
-			}
+			s.Latencies = append(s.Latencies, took.Seconds())
 		}
 		return nil
 	}, nil)
+}
+
+// editAndAwaitHeal changes a label as `kubectl edit` would, and times from the
+// sending of that until a watch shows the old value again. The audit log cannot
+// tell, since a heal may take more than one write.
+func (a *arena) editAndAwaitHeal(ctx context.Context, object workload.Object) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	client := a.cluster.Dynamic().Resource(object.Resource()).Namespace(namespace)
+	edit := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"edited"}}}`, workload.PartOf)
+	start := time.Now()
+	edited, err := client.Patch(ctx, object.Name, types.MergePatchType, edit, metav1.PatchOptions{FieldManager: "kubectl-edit"})
+	if err != nil {
+		return 0, err
+	}
+	changes, err := client.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + object.Name, ResourceVersion: edited.GetResourceVersion()})
+	if err != nil {
+		return 0, err
+	}
+	defer changes.Stop()
+	for change := range changes.ResultChan() {
+		if live, ok := change.Object.(metav1.Object); ok && live.GetLabels()[workload.PartOf] == object.Name {
+			return time.Since(start), nil
+		}
+	}
+	return 0, errors.Join(errors.New("the edit was not healed"), ctx.Err())
 }
 
 // settle leaves the agent alone for a fixed time, and then reads its memory.

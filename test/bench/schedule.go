@@ -77,6 +77,12 @@ func inTurn[T any](round int, entries []T) []T {
 	return entries
 }
 
+func concurrencies() []int { return []int{4, 16, 64} }
+
+func calibrationName(apps, concurrency int) string {
+	return fmt.Sprintf("%s at concurrency %d", appsName(apps), concurrency)
+}
+
 // calibrate finds the concurrency at which the floor and Flux are fastest.
 func (b *bench) calibrate(ctx context.Context) {
 	for _, contestant := range []string{floor, flux} {
@@ -88,10 +94,10 @@ func (b *bench) calibrate(ctx context.Context) {
 			continue
 		}
 		best, fastest := 16, math.Inf(1)
-		for _, n := range []int{4, 16, 64} {
+		for _, n := range concurrencies() {
 			b.results.Concurrency[contestant] = n
 			l := appsLoad(b.sizes.Calibration)
-			l.name, l.aside = fmt.Sprintf("%s at concurrency %d", l.name, n), "calibration"
+			l.name, l.aside = calibrationName(b.sizes.Calibration, n), calibration
 			b.play(ctx, l, contestant, 1)
 			samples, _ := b.results.of(Series{l.aside, l.name, contestant})
 			if len(samples) > 0 && samples[0].Seconds < fastest {
@@ -163,7 +169,7 @@ func (b *bench) realProject(ctx context.Context) {
 func (b *bench) fewApps(ctx context.Context) {
 	if b.enters(windlass) && b.wants(push) && b.sizes.Few != b.sizes.Main {
 		l := appsLoad(b.sizes.Few)
-		l.aside = "setup"
+		l.aside = setUp
 		b.play(ctx, l, windlass, 1, (*arena).pushes)
 	}
 }
@@ -195,7 +201,7 @@ func (b *bench) resident(ctx context.Context) {
 	}
 	if b.enters(windlass) && len(steps) > 0 {
 		l := appsLoad(b.sizes.Resident)
-		l.aside = "setup"
+		l.aside = setUp
 		b.play(ctx, l, windlass, 1, steps...)
 	}
 }

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/windlass-cd/windlass/test/sandbox"
+	"github.com/windlass-cd/windlass/test/sandbox/programs"
+)
+
+// TestMain lets the test binary be the floor, as the real one is.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == floor {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func TestASmallRunCountsEachContestantsOwnRequests(t *testing.T) {
+	programs.Require(t, programs.Kubernetes, "kube-apiserver")
+	dir := t.TempDir()
+	var out strings.Builder
+	args := strings.Fields("-apps 3 -only sync,change -contestants floor,windlass -rounds 1 -concurrency 4 -out")
+	if err := command(t.Context(), append(args, dir), &out); err != nil {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	results, err := loadResults([]string{filepath.Join(dir, "results.json")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	requests := func(measure, contestant string) Requests {
+		samples, _ := results.of(Series{measure, "3 Apps", contestant})
+		if len(samples) != 1 {
+			t.Fatalf("%s of %s has %d samples, want 1\n%s", measure, contestant, len(samples), &out)
+		}
+		return samples[0].Requests
+	}
+	for measure, want := range map[string]map[string]int{firstSync: {"patch": 12}, changeAll: {"dry-run": 3, "patch": 3}} {
+		if diff := cmp.Diff(Requests{aboutObjects: want}, requests(measure, floor)); diff != "" {
+			t.Errorf("%s of the floor, -want +got:\n%s", measure, diff)
+		}
+		got := requests(measure, windlass)
+		if writes := got[aboutObjects]["patch"] + got[aboutObjects]["create"]; writes != want["patch"] || got.about(aboutState) == 0 {
+			t.Errorf("%s of Windlass made the requests %s, want %d writes of objects and some of state", measure, got, want["patch"])
+		}
+	}
+	for _, name := range []string{"table.md", "chart.svg"} {
+		if data, err := os.ReadFile(filepath.Join(dir, name)); err != nil || !strings.Contains(string(data), "Change, 3 Apps") {
+			t.Errorf("%s does not show the change: %v\n%s", name, err, data)
+		}
+	}
+}
+
+func TestMemoryIncludesGrandchildren(t *testing.T) {
+	process, err := programs.Start(exec.Command("sh", "-c", "sh -c 'sleep 600; :'; :"), filepath.Join(t.TempDir(), "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer process.Kill()
+	sandbox.Eventually(t, func(context.Context) error {
+		procs := tree(process.PID())
+		if len(procs) != 3 {
+			return fmt.Errorf("the tree has %d processes, want 3", len(procs))
+		}
+		all, child, grandchild := memoryOf(process.PID(), true), memoryOf(procs[1].PID, true), memoryOf(procs[2].PID, true)
+		if grandchild.PSS == 0 || child.RSS <= grandchild.RSS || all.RSS <= child.RSS {
+			return fmt.Errorf("memory is %v, %v and %v, want less at each level", all, child, grandchild)
+		}
+		return nil
+	})
+}
