@@ -54,7 +54,9 @@ func (c *cli) livePlan(ctx context.Context, f *liveFlags, args []string) (*resou
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.wire(f, path, f.rendering.options(), nil)
+	rendering := f.rendering.options()
+	rendering.SaveResults = true
+	p, err := c.wire(f, path, rendering, nil)
 	if err != nil {
 		return nil, err
 	}

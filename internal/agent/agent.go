@@ -70,18 +70,24 @@ type Agent struct {
 	applier *applier.Applier
 	world   atomic.Pointer[planner.World]
 
-	// wake, poke and outbox each hold one pending signal.
-	wake, poke, outbox chan struct{}
-	stop               context.CancelCauseFunc
-	jobs               sync.WaitGroup
+	// These each hold one pending signal: for the scheduler, the poll, the
+	// status, and the end of a burst of work.
+	wake, poke, outbox, calm chan struct{}
+	stop                     context.CancelCauseFunc
+	jobs                     sync.WaitGroup
 
 	// mu guards the rest, and every slot.
 	mu    sync.Mutex
 	slots map[string]*slot
-	// dirty has the units to look at, and busy the objects that running jobs may write.
-	dirty map[string]bool
-	busy  map[resource.ID]string
-	// watchers lists, by object, the units that wait for it.
+	// dirty has the units to look at. They go from noticed through a lane to a job,
+	// or stay behind one that may write the same objects, which busy has.
+	dirty           map[string]bool
+	noticed, behind []string
+	lanes           map[string]*lane
+	busy            map[resource.ID]bool
+	// waiting has the units that wait for another unit, and watchers, by object,
+	// those that wait for it.
+	waiting  map[string]bool
 	watchers map[resource.ID]map[string]bool
 	peers    planner.Peers
 	// polled is true once the source has answered, or has had its time to.
@@ -107,9 +113,9 @@ func New(config Config) *Agent {
 	a := &Agent{
 		Config: config, state: config.Planner.State,
 		applier: &applier.Applier{Planner: config.Planner, Leading: config.Leading},
-		wake:    make(chan struct{}, 1), poke: make(chan struct{}, 1), outbox: make(chan struct{}, 1),
-		slots: map[string]*slot{}, dirty: map[string]bool{}, busy: map[resource.ID]string{},
-		watchers: map[resource.ID]map[string]bool{},
+		wake:    make(chan struct{}, 1), poke: make(chan struct{}, 1), outbox: make(chan struct{}, 1), calm: make(chan struct{}, 1),
+		slots: map[string]*slot{}, dirty: map[string]bool{}, lanes: map[string]*lane{}, busy: map[resource.ID]bool{},
+		waiting: map[string]bool{}, watchers: map[resource.ID]map[string]bool{},
 	}
 	a.world.Store(planner.NewWorld(a.state.Meta().Head, nil, a.state))
 	return a

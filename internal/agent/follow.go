@@ -139,16 +139,18 @@ func (a *Agent) load(ctx context.Context, head string, unbound []grant) error {
 	defer a.mu.Unlock()
 	a.remember(w, commits, unbound, bound)
 	old := a.world.Swap(w)
+	changed, all := w.Changed(old)
+	all = all || len(bound) > 0
 	if old.Revision != head || old.Desired == nil {
 		a.Log.Info().Str("revision", head).Int("units", len(desired.Units)).Msg("read a commit")
 		for _, problem := range desired.Errors {
 			a.Log.Error().Msg(problem)
 		}
-	} else if len(bound) == 0 && slices.Equal(old.Refused, w.Refused) && sameDesired(old.Desired, desired) {
+	} else if !all && len(changed) == 0 {
 		return nil
 	}
 	a.unsettle()
-	a.lookAtAll()
+	a.lookAtChanged(changed, all)
 	return nil
 }
 
@@ -156,10 +158,8 @@ func (a *Agent) load(ctx context.Context, head string, unbound []grant) error {
 func (a *Agent) remember(w *planner.World, commits []Commit, unbound, bound []grant) {
 	meta, pins := a.state.Meta(), a.pins(w)
 	var unpaused []string
-	for _, id := range w.Units() {
-		if meta.PauseAll != nil && !a.state.Has(id) {
-			unpaused = append(unpaused, id)
-		}
+	if meta.PauseAll != nil {
+		unpaused = slices.DeleteFunc(w.Units(), a.state.Has)
 	}
 	a.state.Change(func(tx *journal.Tx) {
 		if meta.Head != w.Revision {
@@ -189,8 +189,8 @@ func (a *Agent) remember(w *planner.World, commits []Commit, unbound, bound []gr
 // the state still has, or has objects in.
 func (a *Agent) pins(w *planner.World) map[string]journal.Pin {
 	pins := map[string]journal.Pin{}
-	for _, id := range w.Units() {
-		if u := w.Unit(id); u != nil && !u.Foreign && planner.Reached(u) {
+	for _, u := range w.Desired.Units {
+		if u := w.Unit(u.ID); !u.Foreign && planner.Reached(u) {
 			pins[u.Target.Name] = journal.Pin{Target: u.Target, Scope: u.Scope}
 		}
 	}
@@ -207,16 +207,6 @@ func (a *Agent) pins(w *planner.World) map[string]journal.Pin {
 		}
 	}
 	return pins
-}
-
-func sameDesired(a, b *resource.Desired) bool {
-	return slices.Equal(a.Errors, b.Errors) && slices.EqualFunc(a.Units, b.Units, func(x, y *resource.Unit) bool {
-		first, second := *x, *y
-		if x.Content != nil && y.Content != nil && x.Content.Digest == y.Content.Digest {
-			first.Content, second.Content = nil, nil
-		}
-		return reflect.DeepEqual(first, second)
-	})
 }
 
 // readPeers follows the units of other agents that this one's depend on.

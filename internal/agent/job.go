@@ -34,7 +34,9 @@ type job struct {
 	// leaves is true, under mu, once the job has looked at what left the unit.
 	leaves bool
 	cancel context.CancelCauseFunc
-	done   chan struct{}
+	// leavePlace, under mu, lets the next job of its lane start.
+	leavePlace func()
+	done       chan struct{}
 }
 
 // findings is what a job learnt that the journal does not hold.
@@ -54,7 +56,9 @@ type findings struct {
 	components []component
 	degraded   bool
 	drifted    []journal.Drift
-	pruning    planner.Pruning
+	// leavers is true if the unit has objects that it no longer renders.
+	leavers bool
+	pruning planner.Pruning
 	// unwatched is true if its health rests on objects that no watch follows.
 	unwatched bool
 	// again is when time alone changes the outcome.
@@ -281,7 +285,7 @@ func (j *job) inspect(ctx context.Context, goal planner.Goal) error {
 }
 
 func (j *job) prune(ctx context.Context) (err error) {
-	if rec := j.record(); rec.HasLeavers() {
+	if j.leavers = j.record().HasLeavers(); j.leavers {
 		j.sawLeavers()
 		j.pruning, err = j.applier.Prune(ctx, j.world.Load, j.id)
 	}
@@ -292,6 +296,7 @@ func (j *job) sawLeavers() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.leaves = true
+	j.noteWaiting(j.id)
 }
 
 // began tells of an attempt that has been recorded.
@@ -305,13 +310,16 @@ func (j *job) began(work *planner.Work) {
 	}
 	j.report(j.id, s, j.underway(j.world.Load(), j.id, ""))
 	// A unit that waited for one of these objects can now see who has it.
-	signal(j.wake)
+	j.lookBehind()
 }
 
 // progress shows what a running attempt waits for.
 func (j *job) progress(message string, ready journal.Count) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if message != "" {
+		j.leavePlace() // waiting for health costs the server nothing
+	}
 	status := j.underway(j.world.Load(), j.id, message)
 	status.Ready = ready
 	j.report(j.id, j.slots[j.id], status)

@@ -141,7 +141,7 @@ func (h *history) checkDelete(step resource.Step, live *object, claims journal.C
 	case step.Intent.Want.HoldsData && (!h.approved || claims.Entry.Undone):
 		h.violated("%s holds data, and is deleted without approval", step.ID)
 	}
-	for _, keeper := range claims.Keepers {
+	for _, keeper := range h.state().Keepers(step.ID) {
 		if keeper != owner || !makesWay {
 			h.violated("%s is deleted, and is in the last good content of %s", step.ID, keeper)
 		}

@@ -67,17 +67,22 @@ func fatal(err error) bool {
 	return errors.Is(err, journal.ErrFenced) || errors.Is(err, applier.ErrNotLeading)
 }
 
+const (
+	// Status is written at most this often, and while units move at most every
+	// movingPause. A large one takes long to write, and so is written less often.
+	statusPause  = 100 * time.Millisecond
+	movingPause  = 250 * time.Millisecond
+	longestPause = 10 * time.Second
+)
+
 // publishLoop writes the status whenever it changes, a burst at a time.
 func (a *Agent) publishLoop(ctx context.Context) {
-	for failures := 0; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-a.outbox:
-		}
+	var took time.Duration
+	for failures := 0; a.gather(ctx, min(max(movingPause, 10*took), longestPause)); {
 		start := time.Now()
-		_, err := a.publish(ctx)
-		pause := max(100*time.Millisecond, 4*time.Since(start))
+		status, err := a.publish(ctx)
+		took = time.Since(start)
+		pause := statusPause
 		switch {
 		case fatal(err):
 			a.stop(err)
@@ -85,18 +90,49 @@ func (a *Agent) publishLoop(ctx context.Context) {
 			if failures++; failures == 5 {
 				a.Log.Warn().Err(err).Msg("cannot write the status; will try again")
 			}
-			pause = resource.Backoff(failures, 10*time.Second)
+			pause = resource.Backoff(failures, longestPause)
 			signal(a.outbox)
+		case status != nil && status.Settled:
+			failures, pause = 0, min(max(pause, 4*took), longestPause)
 		default:
 			failures = 0
 		}
-		if resource.Sleep(ctx, min(pause, 10*time.Second)) != nil {
+		if resource.Sleep(ctx, pause) != nil {
 			return
 		}
 	}
 }
 
+// gather waits for a change, and then up to limit for the units to settle. It
+// returns false when ctx ends.
+func (a *Agent) gather(ctx context.Context, limit time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-a.outbox:
+	}
+	for overdue := time.After(limit); ; {
+		a.mu.Lock()
+		settled := a.settled
+		a.mu.Unlock()
+		if settled {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-overdue:
+			return true
+		case <-a.calm:
+		}
+	}
+}
+
 func (a *Agent) publish(ctx context.Context) (*journal.Status, error) {
+	select {
+	case <-a.outbox: // this status will have that change
+	default:
+	}
 	var trouble error
 	if a.Trouble != nil {
 		trouble = a.Trouble()

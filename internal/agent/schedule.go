@@ -30,6 +30,8 @@ type slot struct {
 	// first of them at waitingSince.
 	waits        int
 	waitingSince time.Time
+	// queued is true while the unit is noticed or in a lane.
+	queued bool
 	// halted keeps jobs from starting while a request is carried out.
 	halted bool
 	// memory is handed from one job to the next.
@@ -44,23 +46,35 @@ type memory struct {
 	applying *resource.UnitPlan
 }
 
-// look marks units to be worked on. The caller holds mu, as for all of this file.
-func (a *Agent) look(units ...string) {
-	for _, id := range units {
-		if a.slots[id] != nil {
-			a.dirty[id] = true
-		}
-	}
-	signal(a.wake)
-}
+// lookAtAll marks every unit. The caller holds mu, as for all of this file.
+func (a *Agent) lookAtAll() { a.lookAtChanged(nil, true) }
 
-func (a *Agent) lookAtAll() {
-	for _, id := range a.world.Load().Units() {
+// lookAtChanged marks the units that a new world has changed, and then those that
+// are not at rest, since whatever they wait for may have come with it.
+func (a *Agent) lookAtChanged(changed []string, all bool) {
+	w := a.world.Load()
+	units := w.Units()
+	for _, id := range units {
 		if a.slots[id] == nil {
 			a.slots[id] = &slot{status: journal.UnitStatus{State: journal.Progressing, Reason: "Planning"}}
 		}
 	}
-	a.look(slices.Collect(maps.Keys(a.slots))...)
+	slices.Sort(changed)
+	a.look(changed...)
+	// A unit that left git before anything of it was recorded is in no world.
+	for _, id := range slices.Concat(units, slices.Collect(maps.Keys(a.slots))) {
+		if s := a.slots[id]; all || s.job != nil || !s.atRest() || w.Left(id) {
+			a.look(id)
+		}
+	}
+	for _, id := range units {
+		a.noteWaiting(id)
+	}
+}
+
+// atRest reports whether the last job found nothing to do or to wait for.
+func (s *slot) atRest() bool {
+	return s.status.State == journal.Healthy && s.status.Reason == "" && s.found.err == nil && !s.found.leavers
 }
 
 func (a *Agent) unsettle() {
@@ -92,32 +106,6 @@ func (a *Agent) schedule(ctx context.Context) {
 			a.settle()
 		}
 		a.mu.Unlock()
-	}
-}
-
-func (a *Agent) startJobs(ctx context.Context) {
-	w := a.world.Load()
-	for _, id := range slices.Sorted(maps.Keys(a.dirty)) {
-		s := a.slots[id]
-		if s.job != nil {
-			// Newer content ends a wait at once.
-			if aim := a.aim(w, id); aim != "" && aim != s.job.aim {
-				s.job.cancel(resource.ErrAbandoned)
-			}
-			continue
-		}
-		if s.halted {
-			continue
-		}
-		a.tidy(w, id)
-		if w.Finished(id) && !slices.ContainsFunc(a.state.Unit(id).Grants, unbound) {
-			a.drop(w, id)
-			continue
-		}
-		footprint := w.Footprint(id)
-		if !slices.ContainsFunc(footprint, func(object resource.ID) bool { return a.busy[object] != "" }) {
-			a.start(ctx, w, id, footprint)
-		}
 	}
 }
 
@@ -179,21 +167,23 @@ func (a *Agent) drop(w *planner.World, id string) {
 	}
 	delete(a.slots, id)
 	delete(a.dirty, id)
+	delete(a.waiting, id)
 	a.lookAtWaiting(id)
 	signal(a.outbox)
 }
 
-func (a *Agent) start(ctx context.Context, w *planner.World, id string, footprint []resource.ID) {
+func (a *Agent) start(ctx context.Context, w *planner.World, id string, footprint []resource.ID, leavePlace func()) {
 	s := a.slots[id]
 	ctx, cancel := context.WithCancelCause(ctx)
 	j := &job{
 		Agent: a, id: id, w: w, peers: a.peers, aim: a.aim(w, id), memory: &s.memory,
-		footprint: footprint, before: a.state.Unit(id), earlier: s.found, cancel: cancel, done: make(chan struct{}),
+		footprint: footprint, before: a.state.Unit(id), earlier: s.found,
+		cancel: cancel, leavePlace: leavePlace, done: make(chan struct{}),
 	}
 	s.job = j
 	delete(a.dirty, id)
 	for _, object := range footprint {
-		a.busy[object] = id
+		a.busy[object] = true
 	}
 	a.jobs.Go(func() {
 		defer close(j.done)
@@ -204,6 +194,8 @@ func (a *Agent) start(ctx context.Context, w *planner.World, id string, footprin
 		for _, object := range footprint {
 			delete(a.busy, object)
 		}
+		leavePlace()
+		a.lookBehind()
 		a.finish(j, ctx.Err() != nil)
 	})
 }
@@ -212,7 +204,9 @@ func (a *Agent) start(ctx context.Context, w *planner.World, id string, footprin
 func (a *Agent) finish(j *job, cancelled bool) {
 	s, w := a.slots[j.id], a.world.Load()
 	s.job = nil
-	signal(a.wake)
+	if a.dirty[j.id] || cancelled {
+		a.look(j.id)
+	}
 	if fatal(j.err) {
 		a.stop(j.err)
 		return
@@ -231,13 +225,13 @@ func (a *Agent) finish(j *job, cancelled bool) {
 		}
 	}
 	if cancelled {
-		a.look(j.id)
 		return
 	}
 	if j.err != nil && errorText(j.err) != errorText(s.found.err) {
 		a.Log.Warn().Str("unit", j.id).Err(j.err).Msg("will try again")
 	}
 	a.keep(j.id, s, j.findings)
+	a.noteWaiting(j.id)
 	a.remind(j.id, s)
 	a.report(j.id, s, a.describe(w, j.id, s))
 	if s.applying != nil && !underway(a.state.Unit(j.id)) {
@@ -259,13 +253,24 @@ func hasOutputs(rec *journal.Unit) bool {
 	return false
 }
 
-// lookAtWaiting wakes the units that wait for another to let go of something.
+// noteWaiting records whether a unit waits for another to let go of something.
+func (a *Agent) noteWaiting(id string) {
+	s := a.slots[id]
+	if f := s.found; s.job != nil && s.job.leaves || len(f.pruning.Pending) > 0 || f.wait != nil || f.rejected != nil || a.world.Load().Left(id) {
+		a.waiting[id] = true
+	} else {
+		delete(a.waiting, id)
+	}
+}
+
+// lookAtWaiting wakes those units. One that is running may have looked just
+// before, so it runs again.
 func (a *Agent) lookAtWaiting(except string) {
-	w := a.world.Load()
-	for id, s := range a.slots {
-		// One that is running may have looked just before.
-		waits := s.job != nil && s.job.leaves || len(s.found.pruning.Pending) > 0 || s.found.wait != nil || s.found.rejected != nil
-		if id != except && (waits || w.Left(id)) {
+	for id := range a.waiting {
+		if id == except {
+			continue
+		}
+		if a.dirty[id] = true; a.slots[id].job == nil {
 			a.look(id)
 		}
 	}
@@ -347,6 +352,7 @@ func (a *Agent) settle() {
 	}
 	a.settled, a.announced = true, true
 	signal(a.outbox)
+	signal(a.calm)
 	if a.Once {
 		a.stop(errDone)
 	}

@@ -10,7 +10,6 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
 	"slices"
 	"sync"
 
@@ -21,7 +20,9 @@ import (
 type Journal struct {
 	mu    sync.RWMutex
 	units map[string]*Unit
-	meta  Meta
+	// ids has the keys of units, sorted.
+	ids  []string
+	meta Meta
 	// owners, holders and keepers say, by object, whose inventory, open attempt
 	// and last good have it.
 	owners  map[resource.ID]string
@@ -69,9 +70,9 @@ func (j *Journal) Has(id string) bool {
 func (j *Journal) Units() []*Unit {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
-	units := make([]*Unit, 0, len(j.units))
-	for _, id := range slices.Sorted(maps.Keys(j.units)) {
-		units = append(units, j.units[id])
+	units := make([]*Unit, len(j.ids))
+	for i, id := range j.ids {
+		units[i] = j.units[id]
 	}
 	return units
 }
@@ -90,8 +91,6 @@ type Claims struct {
 	Entry Entry
 	// Holder has written it in an attempt that is still open.
 	Holder string
-	// Keepers have it in their last good content.
-	Keepers []string
 }
 
 // Claims says who has a hand on an object.
@@ -102,11 +101,18 @@ func (j *Journal) Claims(id resource.ID) Claims {
 }
 
 func (j *Journal) claims(id resource.ID) Claims {
-	c := Claims{Owner: j.owners[id], Holder: j.holders[id], Keepers: j.keepers[id]}
+	c := Claims{Owner: j.owners[id], Holder: j.holders[id]}
 	if c.Owner != "" {
 		c.Entry = j.units[c.Owner].Inventory[id]
 	}
 	return c
+}
+
+// Keepers lists the units that have an object in their last good content.
+func (j *Journal) Keepers(id resource.ID) []string {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return slices.Clone(j.keepers[id])
 }
 
 // Output returns a recorded output of a resource.
@@ -146,46 +152,59 @@ func (j *Journal) Change(change func(*Tx)) {
 	}
 	// An object may move between two of them, so all leave the index before any enters.
 	for id := range tx.edited {
-		j.unindex(id)
+		u := j.unit(id)
+		for object := range u.Inventory {
+			delete(j.owners, object)
+		}
+		for object := range u.Touched() {
+			delete(j.holders, object)
+		}
 	}
 	for id, u := range tx.edited {
 		j.changed[id] = j.seq
-		if u != nil {
-			j.index(u)
-		}
+		j.put(id, u)
 	}
 }
 
-func (j *Journal) index(u *Unit) {
-	j.units[u.ID] = u
-	for id := range u.Inventory {
-		j.owners[id] = u.ID
-	}
-	for id := range u.Touched() {
-		j.holders[id] = u.ID
-	}
-	if good := u.LastGood(); good != nil {
-		for _, r := range good.Resources {
-			j.keepers[r.ID] = append(slices.Clip(j.keepers[r.ID]), u.ID)
+// put replaces a unit's record, or removes it if u is nil.
+func (j *Journal) put(id string, u *Unit) {
+	was := j.unit(id).LastGood()
+	place, found := slices.BinarySearch(j.ids, id)
+	if u == nil {
+		if delete(j.units, id); found {
+			j.ids = slices.Delete(j.ids, place, place+1)
 		}
+		j.keep(id, was, nil)
+		return
 	}
+	if j.units[id] = u; !found {
+		j.ids = slices.Insert(j.ids, place, id)
+	}
+	for object := range u.Inventory {
+		j.owners[object] = id
+	}
+	for object := range u.Touched() {
+		j.holders[object] = id
+	}
+	j.keep(id, was, u.LastGood())
 }
 
-func (j *Journal) unindex(unit string) {
-	u := j.unit(unit)
-	delete(j.units, unit)
-	for id := range u.Inventory {
-		delete(j.owners, id)
+// keep follows a unit from one last good content to the next.
+func (j *Journal) keep(unit string, was, now *resource.Content) {
+	if was == now {
+		return
 	}
-	for id := range u.Touched() {
-		delete(j.holders, id)
+	for _, r := range was.All() {
+		if now.Find(r.ID) != nil {
+			continue
+		}
+		if j.keepers[r.ID] = slices.DeleteFunc(j.keepers[r.ID], func(k string) bool { return k == unit }); len(j.keepers[r.ID]) == 0 {
+			delete(j.keepers, r.ID)
+		}
 	}
-	if good := u.LastGood(); good != nil {
-		for _, r := range good.Resources {
-			j.keepers[r.ID] = slices.DeleteFunc(slices.Clone(j.keepers[r.ID]), func(k string) bool { return k == unit })
-			if len(j.keepers[r.ID]) == 0 {
-				delete(j.keepers, r.ID)
-			}
+	for _, r := range now.All() {
+		if was.Find(r.ID) == nil {
+			j.keepers[r.ID] = append(j.keepers[r.ID], unit)
 		}
 	}
 }

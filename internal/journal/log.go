@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -19,13 +21,22 @@ const (
 	maxTail = 16 << 10
 	// maxSegments bounds the reads at a start.
 	maxSegments = 64
+	// A write that served a crowd is followed by a pause, so that the next serves
+	// a larger one. A unit that is alone, or nearly, never waits.
+	crowd          = 3
+	pausePerCaller = 20 * time.Millisecond
+	maxPause       = 250 * time.Millisecond
 )
 
 // log writes batches to a store. Whoever holds turn owns the other fields.
 type log struct {
 	store Store
 	turn  chan struct{}
+	// callers counts those that have arrived since the last write began.
+	callers atomic.Int64
 
+	// resume is when the pause after that write ends.
+	resume  time.Time
 	head    head
 	version string
 	// durable is the journal's seq that the head holds.
@@ -48,6 +59,7 @@ func (j *Journal) Sync(ctx context.Context) error {
 	j.mu.RLock()
 	want := j.seq
 	j.mu.RUnlock()
+	l.callers.Add(1)
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
@@ -60,9 +72,14 @@ func (j *Journal) Sync(ctx context.Context) error {
 	if l.durable >= want {
 		return nil
 	}
+	if err := resource.Sleep(ctx, time.Until(l.resume)); err != nil {
+		return err
+	}
+	callers := l.callers.Swap(0)
 	if err := j.flush(ctx); err != nil {
 		return fmt.Errorf("writing the state: %w", err)
 	}
+	l.resume = time.Now().Add(min(time.Duration(callers-crowd)*pausePerCaller, maxPause))
 	return nil
 }
 

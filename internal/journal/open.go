@@ -155,7 +155,7 @@ func (l *log) read(ctx context.Context) (*Journal, error) {
 	d := decoder{resources: all.Resources}
 	for _, id := range slices.Sorted(maps.Keys(all.Units)) {
 		if s := all.Units[id]; s != nil {
-			j.index(d.unit(id, s))
+			j.put(id, d.unit(id, s))
 		}
 		if d.err != nil {
 			return nil, damaged(id, d.err)

@@ -78,18 +78,29 @@ func (c *Cluster) write(ctx context.Context, step resource.Step) (result *snapsh
 	return nil, fmt.Errorf("cannot %s a Kubernetes object", step.Action)
 }
 
+// ensure makes one request for all the units that ask for an object at once.
 func (c *Cluster) ensure(ctx context.Context, a address, in resource.Intent) (*snapshot, error) {
 	body, err := c.fresh(in)
 	if err != nil {
 		return nil, err
 	}
-	result, err := c.post(ctx, a, forReal, body)
+	asked := time.Now()
+	r, err := c.readings.of(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	defer r.end()
+	if r.live != nil && r.ensured.After(asked) {
+		return r.live, nil
+	}
+	r.live, err = c.post(ctx, a, forReal, body)
 	if isCode(err, http.StatusConflict) {
 		if live, readErr := c.fetch(ctx, a); live != nil || readErr != nil {
-			return live, readErr
+			r.live, err = live, readErr
 		}
 	}
-	return result, err
+	r.began, r.ensured = time.Time{}, time.Now()
+	return r.live, err
 }
 
 // create never changes an object that exists. It is an apply all the same,

@@ -31,6 +31,7 @@ type Cluster struct {
 	scope     string
 	slots     chan struct{}
 	discovery discovery
+	readings  readings
 
 	mu      sync.Mutex
 	targets []resource.Target
@@ -48,7 +49,8 @@ func newCluster(fleet *Fleet, scope string, conn *connection) *Cluster {
 	return &Cluster{
 		fleet: fleet, scope: scope, conn: conn,
 		slots:     make(chan struct{}, maxRequests),
-		discovery: discovery{turn: make(chan struct{}, 1)},
+		discovery: discovery{turn: newTurn()},
+		readings:  readings{latest: map[readingKey]map[string]*reading{}},
 		watches:   map[schema.GroupVersionKind]*watch{},
 	}
 }

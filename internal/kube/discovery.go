@@ -78,7 +78,7 @@ func (c *catalog) find(gvk schema.GroupVersionKind) (found endpoint, known bool)
 
 type discovery struct {
 	// turn lets one caller ask the server, and the rest share its answer.
-	turn chan struct{}
+	turn
 	last atomic.Pointer[catalog]
 	// outdated is when something last happened that changes what is served.
 	outdated atomic.Pointer[time.Time]
@@ -95,12 +95,10 @@ func (c *Cluster) catalog(ctx context.Context, since time.Time) (*catalog, error
 	if last := d.last.Load(); last != nil && last.began.After(since) {
 		return last, nil
 	}
-	select {
-	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := d.take(ctx); err != nil {
+		return nil, err
 	}
+	defer d.end()
 	if last := d.last.Load(); last != nil {
 		if last.began.After(since) {
 			return last, nil

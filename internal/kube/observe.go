@@ -82,10 +82,13 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, shared *lo
 		}
 		if s.want.Use == resource.Managed {
 			s.watch = c.watchOf(ctx, s.endpoint)
-			s.watch.ask(s.key, s.want.HealthRule)
+			live, unheard := s.watch.ask(s.key, s.want.HealthRule)
 			// The watch has the agent's rights, so it does not answer for a tenant.
-			if live := s.watch.get(s.key); live != nil && s.want.As == "" {
+			if live != nil && s.want.As == "" {
 				s.Observed = c.describe(ctx, s.want, live, shared)
+				continue
+			}
+			if unheard && s.want.As == "" && s.watch.wasAbsent(ctx, s.key) {
 				continue
 			}
 		}
@@ -95,7 +98,11 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, shared *lo
 	reading.SetLimit(maxRequests)
 	for _, s := range c.existing(ctx, unwatched) {
 		reading.Go(func() error {
-			live, err := c.fetch(ctx, s.address)
+			fetch := c.fetch
+			if s.watch == nil {
+				fetch = c.fetchRecent
+			}
+			live, err := fetch(ctx, s.address)
 			if s.Err = err; live != nil {
 				if s.watch != nil {
 					s.watch.confirm(live)

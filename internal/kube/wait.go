@@ -25,8 +25,10 @@ import (
 const (
 	// pollEvery paces a wait that no watch serves.
 	pollEvery = 500 * time.Millisecond
-	// inspectEvery paces looking at pods, which most waits end without.
-	inspectEvery = 2 * time.Second
+	// inspectEvery paces looking at pods, which most waits end without. That takes
+	// several requests, so a long wait slows down to inspectAtLeast.
+	inspectEvery   = 2 * time.Second
+	inspectAtLeast = 15 * time.Second
 )
 
 // waiter is one Wait.
@@ -50,7 +52,7 @@ func (c *Cluster) wait(ctx context.Context, waiting resource.Waiting) (resource.
 	for last, wasReadable := time.Now(), false; ; {
 		var event <-chan struct{}
 		if w.watch != nil {
-			event = w.watch.next()
+			event = w.watch.next(w.at.key)
 		}
 		overdue := spent >= w.Timeout
 		seen, err := w.look(ctx, overdue)
@@ -75,7 +77,7 @@ func (c *Cluster) wait(ctx context.Context, waiting resource.Waiting) (resource.
 		case seen.Health.Failed, overdue:
 			evidence, _ := w.explain(ctx, seen)
 			return seen, evidence
-		case spent-inspected >= inspectEvery && w.live != nil:
+		case spent-inspected >= min(max(inspectEvery, inspected/2), inspectAtLeast) && w.live != nil:
 			inspected = spent
 			if w.Undo && groupKind(w.Want.ID) == statefulSetKind {
 				w.unstick(ctx)

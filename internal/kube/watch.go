@@ -28,6 +28,7 @@ const (
 type watch struct {
 	cluster *Cluster
 	api     endpoint
+	census  census
 
 	mu      sync.Mutex
 	objects map[key]*snapshot
@@ -42,8 +43,8 @@ type watch struct {
 	ended map[key]*snapshot
 	// asked holds the objects that were observed, with their health rules.
 	asked map[key]*resource.HealthRule
-	// changed is closed, and replaced, at every event.
-	changed chan struct{}
+	// awaited has a channel for each object that is waited for, which its next event closes.
+	awaited map[key]chan struct{}
 	// started is closed once the present attempt to list and watch has an outcome.
 	started chan struct{}
 	restart context.CancelFunc
@@ -56,9 +57,9 @@ func (c *Cluster) watchOf(ctx context.Context, api endpoint) *watch {
 	w, running := c.watches[api.gvk]
 	if !running {
 		w = &watch{
-			cluster: c, api: api, restart: func() {},
+			cluster: c, api: api, census: census{turn: newTurn()}, restart: func() {},
 			written: map[key]*snapshot{}, ended: map[key]*snapshot{}, asked: map[key]*resource.HealthRule{},
-			changed: make(chan struct{}), started: make(chan struct{}),
+			awaited: map[key]chan struct{}{}, started: make(chan struct{}),
 		}
 		c.watches[api.gvk] = w
 	}
@@ -106,7 +107,7 @@ func (w *watch) run() {
 		err := w.mirror(ctx, settle)
 		w.mu.Lock()
 		w.current = false
-		w.signal()
+		w.signalAll()
 		w.mu.Unlock()
 		settle()
 
@@ -163,7 +164,7 @@ func (w *watch) mirror(ctx context.Context, started func()) error {
 	deadline.Stop()
 	w.mu.Lock()
 	w.current = err == nil
-	w.signal()
+	w.signalAll()
 	w.mu.Unlock()
 	w.notify(changed...)
 	if err != nil {
@@ -240,7 +241,7 @@ func (w *watch) differs(old, s *snapshot) bool {
 func (w *watch) record(s *snapshot, deleted bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	defer w.signal()
+	defer w.signal(s.key)
 	w.version = s.resourceVersion
 	if written := w.written[s.key]; written != nil && reached(s.resourceVersion, written.resourceVersion) {
 		delete(w.written, s.key)
@@ -257,16 +258,27 @@ func (w *watch) record(s *snapshot, deleted bool) bool {
 	return differs
 }
 
-func (w *watch) signal() {
-	close(w.changed)
-	w.changed = make(chan struct{})
+func (w *watch) signal(k key) {
+	if next := w.awaited[k]; next != nil {
+		close(next)
+		delete(w.awaited, k)
+	}
 }
 
-// next returns a channel that is closed at the next event.
-func (w *watch) next() <-chan struct{} {
+func (w *watch) signalAll() {
+	for k := range w.awaited {
+		w.signal(k)
+	}
+}
+
+// next returns a channel that is closed at an object's next event.
+func (w *watch) next(k key) <-chan struct{} {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.changed
+	if w.awaited[k] == nil {
+		w.awaited[k] = make(chan struct{})
+	}
+	return w.awaited[k]
 }
 
 func (w *watch) notify(keys ...key) {
@@ -282,6 +294,10 @@ func (w *watch) notify(keys ...key) {
 func (w *watch) get(k key) *snapshot {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	return w.known(k)
+}
+
+func (w *watch) known(k key) *snapshot {
 	if !w.current {
 		return nil
 	}
@@ -291,10 +307,16 @@ func (w *watch) get(k key) *snapshot {
 	return w.objects[k]
 }
 
-func (w *watch) ask(k key, rule *resource.HealthRule) {
+// ask is get for an object that is to be followed from now on. unheard is true if
+// it does not exist with the agent's label, and was never asked for or written.
+func (w *watch) ask(k key, rule *resource.HealthRule) (live *snapshot, unheard bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	_, asked := w.asked[k]
+	_, written := w.written[k]
 	w.asked[k] = rule
+	live = w.known(k)
+	return live, w.current && live == nil && !asked && !written
 }
 
 func (w *watch) lastForm(k key) *snapshot {

@@ -51,6 +51,7 @@ func (c *Cluster) wrote(a address, result *snapshot) {
 	if kind == crdKind || kind == apiServiceKind {
 		c.discovery.invalidate()
 	}
+	c.readings.drop(a)
 	for _, w := range c.watching(func(gvk schema.GroupVersionKind) bool { return gvk.GroupKind() == kind }) {
 		if result != nil && w.api.gvk == a.gvk && result.agent == c.fleet.options.Agent {
 			w.wrote(a.key, result)

@@ -26,17 +26,31 @@ type Set struct {
 // Finder finds manifests, and parses a file again only when it has changed.
 // Its zero value is ready for use. It is not safe for concurrent use.
 type Finder struct {
-	files map[string]parsed
+	files   map[string]*parsed
+	folders map[string]*searched
 }
 
 type parsed struct {
-	hash string
+	name, hash string
+	// file is nil unless it declares something.
 	file *File
+}
+
+// searched is a folder whose search met no link and no error, so that it has the
+// same outcome for as long as its hash and the rules around it stay the same.
+type searched struct {
+	name, hash string
+	rules      ignore.Rules
+	files      []*parsed
+	folders    []*searched
 }
 
 // Find reads the manifests in or under dir. Its only error is a damaged tree.
 func (f *Finder) Find(t tree.Tree, dir string) (*Set, error) {
-	s := &search{tree: t, before: f.files, after: map[string]parsed{}, visited: map[string]bool{}, set: &Set{Via: map[string]string{}}}
+	s := &search{
+		tree: t, before: *f, visited: make(map[string]bool, len(f.folders)), set: &Set{Via: map[string]string{}},
+		after: Finder{make(map[string]*parsed, len(f.files)), make(map[string]*searched, len(f.folders))},
+	}
 	// Links come last, so that a file is known by its own name where it can be.
 	s.links = []string{dir}
 	for i := 0; i < len(s.links) && s.broken == nil; i++ {
@@ -45,19 +59,21 @@ func (f *Finder) Find(t tree.Tree, dir string) (*Set, error) {
 	if s.broken != nil {
 		return nil, s.broken
 	}
-	f.files = s.after
+	*f = s.after
 	slices.SortFunc(s.set.Files, func(a, b *File) int { return strings.Compare(a.Name, b.Name) })
 	return s.set, nil
 }
 
 type search struct {
 	tree          tree.Tree
-	before, after map[string]parsed
-	visited       map[string]bool
-	links         []string
-	via           string
-	set           *Set
-	broken        error
+	before, after Finder
+	// irregular counts the links and errors that were met.
+	irregular int
+	visited   map[string]bool
+	links     []string
+	via       string
+	set       *Set
+	broken    error
 }
 
 func (s *search) follow(link string, top bool) {
@@ -84,10 +100,12 @@ func (s *search) follow(link string, top bool) {
 		s.unreadable(name, err, true)
 		return
 	}
-	s.folder(name, rules, top)
+	s.folder(&searched{name: name}, rules, top)
 }
 
-func (s *search) folder(dir string, rules ignore.Rules, top bool) {
+// folder searches a folder, and notes in it what it holds.
+func (s *search) folder(found *searched, rules ignore.Rules, top bool) {
+	dir := found.name
 	if s.visited[dir] || s.broken != nil {
 		return
 	}
@@ -100,6 +118,9 @@ func (s *search) folder(dir string, rules ignore.Rules, top bool) {
 	chart := slices.ContainsFunc(entries, func(e tree.Entry) bool { return e.Name == "Chart.yaml" })
 	for _, e := range entries {
 		name := path.Join(dir, e.Name)
+		if e.Link {
+			s.irregular++
+		}
 		switch {
 		case rules.Match(name, e.Dir), e.Dir && strings.HasPrefix(e.Name, "."):
 		case e.Dir && chart && (e.Name == "templates" || e.Name == "charts"):
@@ -108,36 +129,69 @@ func (s *search) folder(dir string, rules ignore.Rules, top bool) {
 		case e.Submodule:
 			s.unreadable(name, tree.ErrSubmodule, false)
 		case e.Dir:
-			if inner, err := rules.Enter(s.tree, name); err != nil {
-				s.unreadable(name, err, true)
-			} else {
-				s.folder(name, inner, false)
-			}
+			found.folders = append(found.folders, s.subfolder(name, e.Hash, rules))
 		case yamldoc.HasExtension(e.Name):
-			s.file(name, e)
+			found.files = append(found.files, s.file(name, e))
 		}
 	}
 }
 
-func (s *search) file(name string, entry tree.Entry) {
-	if s.visited[name] {
-		return
+func (s *search) subfolder(name, hash string, rules ignore.Rules) *searched {
+	// What a link leads to may have been searched in part.
+	whole := s.via == "" && hash != ""
+	if old := s.before.folders[name]; whole && old != nil && old.hash == hash && old.rules.Equal(rules) {
+		s.again(old)
+		return old
 	}
-	s.visited[name] = true
-	p, known := s.before[name]
-	if !known || p.hash != entry.Hash || entry.Hash == "" {
+	found, irregular := &searched{name: name, hash: hash, rules: rules}, s.irregular
+	if inner, err := rules.Enter(s.tree, name); err != nil {
+		s.unreadable(name, err, true)
+	} else {
+		s.folder(found, inner, false)
+	}
+	if whole && s.irregular == irregular {
+		s.after.folders[name] = found
+	}
+	return found
+}
+
+// again repeats the outcome of an earlier search.
+func (s *search) again(old *searched) {
+	s.visited[old.name], s.after.folders[old.name] = true, old
+	for _, p := range old.files {
+		s.take(p)
+	}
+	for _, folder := range old.folders {
+		s.again(folder)
+	}
+}
+
+func (s *search) file(name string, entry tree.Entry) *parsed {
+	if s.visited[name] || s.after.files[name] != nil {
+		return nil
+	}
+	p := s.before.files[name]
+	if p == nil || p.hash != entry.Hash || entry.Hash == "" {
 		data, err := s.tree.ReadFile(name)
 		if err != nil {
+			s.visited[name] = true
 			s.unreadable(name, err, false)
-			return
+			return nil
 		}
-		p = parsed{entry.Hash, parse(name, data, known && p.file.Declares())}
+		file := parse(name, data, p != nil && p.file != nil)
+		if p = (&parsed{name: name, hash: entry.Hash}); file.Declares() {
+			p.file = file
+		}
 	}
-	s.after[name] = p
-	if p.file.Declares() {
+	s.take(p)
+	return p
+}
+
+func (s *search) take(p *parsed) {
+	if s.after.files[p.name] = p; p.file != nil {
 		s.set.Files = append(s.set.Files, p.file)
 		if s.via != "" {
-			s.set.Via[name] = s.via
+			s.set.Via[p.name] = s.via
 		}
 	}
 }
@@ -145,13 +199,13 @@ func (s *search) file(name string, entry tree.Entry) {
 // unreadable reports a file or folder if it matters or held a manifest before.
 // Otherwise it is the business of whichever source reads it.
 func (s *search) unreadable(name string, err error, matters bool) {
-	if errors.Is(err, tree.ErrBroken) {
+	if s.irregular++; errors.Is(err, tree.ErrBroken) {
 		s.broken = err
 		return
 	}
-	for held, p := range s.before {
-		if p.file.Declares() && Within(held, name) {
-			s.after[held], matters = p, true
+	for held, p := range s.before.files {
+		if p.file != nil && Within(held, name) {
+			s.after.files[held], matters = p, true
 		}
 	}
 	if !matters {

@@ -22,6 +22,8 @@ const (
 	eventLabel = "windlass.dev/event-of"
 	// maxEventMessage is what the Events API allows.
 	maxEventMessage = 1024
+	// maxAlike is how many routine events of one kind, in one second, are written one by one.
+	maxAlike = 10
 )
 
 // The kinds of event that Remark makes.
@@ -45,7 +47,7 @@ func isRemark(e journal.Event) bool { return e.Kind == remark || e.Kind == warni
 // Events writes Kubernetes Events in namespace.
 func Events(agent string, client kubernetes.Interface, namespace string) Sink {
 	wants := func(e journal.Event) bool { return e.Kind == journal.Applying || isRemark(e) || news(e) }
-	return Sink{name: "events", batch: 1, wants: wants, send: func(ctx context.Context, events []journal.Event) error {
+	return Sink{name: "events", batch: 1, wants: wants, sum: sumRoutine, send: func(ctx context.Context, events []journal.Event) error {
 		_, err := client.CoreV1().Events(namespace).Create(ctx, kubernetesEvent(agent, events[0], namespace), metav1.CreateOptions{})
 		// The name comes from the event, so a retry after a lost reply adds nothing.
 		if err == nil || apierrors.IsAlreadyExists(err) {
@@ -58,6 +60,39 @@ func Events(agent string, client kubernetes.Interface, namespace string) Sink {
 		}
 		return retryable{error: err}
 	}}
+}
+
+// sumRoutine puts one event in the place of many that say the same and need
+// nobody, since a commit to a thousand units would otherwise write two thousand
+// Events. Whatever is worse than Blocked keeps an Event of its own.
+func sumRoutine(events []journal.Event) []journal.Event {
+	routine := func(e journal.Event) string {
+		switch state := e.Status.State; {
+		case e.Kind == journal.Applying, e.Kind == journal.Removed:
+			return string(e.Kind)
+		case e.Kind == journal.StateChanged && (state == journal.Healthy || state == journal.Blocked):
+			return string(state)
+		}
+		return ""
+	}
+	units := map[string][]string{}
+	for _, e := range events {
+		units[routine(e)] = append(units[routine(e)], e.Unit)
+	}
+	var summed []journal.Event
+	for _, e := range events {
+		reason := routine(e)
+		switch alike, left := units[reason]; {
+		case reason == "" || left && len(alike) <= maxAlike:
+			summed = append(summed, e)
+		case left:
+			delete(units, reason)
+			message := fmt.Sprintf("%s; the same goes for %d more: %s", happened(e), len(alike)-1, strings.Join(alike[1:], ", "))
+			e.Kind, e.Status = remark, journal.UnitStatus{Reason: reason, Message: message}
+			summed = append(summed, e)
+		}
+	}
+	return summed
 }
 
 func kubernetesEvent(agent string, e journal.Event, namespace string) *corev1.Event {

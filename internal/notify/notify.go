@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,6 +24,7 @@ const (
 	firstPause  = time.Second
 	maxPause    = time.Minute
 	sendTimeout = 10 * time.Second
+	sumEvery    = time.Second
 )
 
 // What became of an event at a sink.
@@ -38,7 +40,9 @@ type Sink struct {
 	// batch is the most events that send takes at once.
 	batch int
 	wants func(journal.Event) bool
-	send  func(context.Context, []journal.Event) error
+	// sum, if not nil, is given the events of each sumEvery, and returns those to send.
+	sum  func([]journal.Event) []journal.Event
+	send func(context.Context, []journal.Event) error
 }
 
 // retryable marks a failure that may clear, with the pause that the receiver asked for.
@@ -61,6 +65,7 @@ type Notifier struct {
 	queues  []chan journal.Event
 	abort   context.CancelFunc
 	running sync.WaitGroup
+	closing chan struct{}
 
 	mu     sync.Mutex
 	closed bool
@@ -72,7 +77,7 @@ func Start(o Options) *Notifier {
 		o.Count = func(string, string, int) {}
 	}
 	ctx, abort := context.WithCancel(context.Background())
-	n := &Notifier{options: o, abort: abort}
+	n := &Notifier{options: o, abort: abort, closing: make(chan struct{})}
 	for _, sink := range o.Sinks {
 		for _, outcome := range []string{Sent, Failed, Dropped} {
 			o.Count(sink.name, outcome, 0)
@@ -129,6 +134,7 @@ func (n *Notifier) Close(grace time.Duration) {
 	n.mu.Lock()
 	if !n.closed {
 		n.closed = true
+		close(n.closing)
 		for _, queue := range n.queues {
 			close(queue)
 		}
@@ -142,8 +148,7 @@ func (n *Notifier) Close(grace time.Duration) {
 func (n *Notifier) drain(ctx context.Context, sink Sink, queue <-chan journal.Event) {
 	log := n.options.Log.With().Str("sink", sink.name).Logger()
 	var failure string
-	for e := range queue {
-		events := fill([]journal.Event{e}, queue, sink.batch)
+	send := func(events []journal.Event) {
 		err := deliver(ctx, sink, events)
 		if err == nil {
 			if failure != "" {
@@ -151,13 +156,27 @@ func (n *Notifier) drain(ctx context.Context, sink Sink, queue <-chan journal.Ev
 			}
 			failure = ""
 			n.options.Count(sink.name, Sent, len(events))
-			continue
+			return
 		}
 		if err.Error() != failure {
 			failure = err.Error()
-			log.Warn().Err(err).Str("unit", e.Unit).Msg("could not notify")
+			log.Warn().Err(err).Str("unit", events[0].Unit).Msg("could not notify")
 		}
 		n.options.Count(sink.name, Failed, len(events))
+	}
+	for e := range queue {
+		if sink.sum == nil {
+			send(fill([]journal.Event{e}, queue, sink.batch))
+			continue
+		}
+		next := time.After(sumEvery)
+		for events := range slices.Chunk(sink.sum(fill([]journal.Event{e}, queue, queueLength)), sink.batch) {
+			send(events)
+		}
+		select {
+		case <-next:
+		case <-n.closing:
+		}
 	}
 }
 

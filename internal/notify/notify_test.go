@@ -69,7 +69,7 @@ func TestRetriesAreBounded(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var counts tally
 				tries := 0
-				n := Start(Options{Count: counts.count, Sinks: []Sink{{"s", 1, news, func(context.Context, []journal.Event) error {
+				n := Start(Options{Count: counts.count, Sinks: []Sink{{name: "s", batch: 1, wants: news, send: func(context.Context, []journal.Event) error {
 					tries++
 					return c.answer(tries)
 				}}}})
@@ -89,12 +89,12 @@ func TestAStuckSinkLosesItsOldestEventsAndDelaysNoOther(t *testing.T) {
 		var late []string
 		release := make(chan struct{})
 		n := Start(Options{Count: counts.count, Sinks: []Sink{
-			{"stuck", 10, news, func(_ context.Context, events []journal.Event) error {
+			{name: "stuck", batch: 10, wants: news, send: func(_ context.Context, events []journal.Event) error {
 				<-release
 				late = append(late, events[len(events)-1].Unit)
 				return nil
 			}},
-			{"quick", 1, news, func(context.Context, []journal.Event) error { return nil }},
+			{name: "quick", batch: 1, wants: news, send: func(context.Context, []journal.Event) error { return nil }},
 		}})
 		const total = 1 + queueLength + 50
 		for i := range total {
@@ -115,7 +115,7 @@ func TestAStuckSinkLosesItsOldestEventsAndDelaysNoOther(t *testing.T) {
 func TestClosingGivesUpOnASinkThatHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counts tally
-		n := Start(Options{Count: counts.count, Sinks: []Sink{{"s", 1, news, func(ctx context.Context, _ []journal.Event) error {
+		n := Start(Options{Count: counts.count, Sinks: []Sink{{name: "s", batch: 1, wants: news, send: func(ctx context.Context, _ []journal.Event) error {
 			<-ctx.Done()
 			return retryable{error: ctx.Err()}
 		}}}})

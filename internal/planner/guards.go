@@ -21,7 +21,7 @@ func (w *World) stillWanted(owner string, e journal.Entry) string {
 	if w.Goal(owner).Back && (e.Resource.HoldsData || e.Resource.Keep) {
 		return "a rollback keeps it"
 	}
-	for _, unit := range w.wanters[id] {
+	for _, unit := range slices.Concat(w.wanters[id], w.users[id]) {
 		if unit != owner {
 			return unit + " wants it"
 		}
@@ -50,7 +50,7 @@ func (w *World) notYet(owner string, e journal.Entry) string {
 	if claims.Holder != "" && claims.Holder != owner {
 		return claims.Holder + " is changing it"
 	}
-	for _, unit := range claims.Keepers {
+	for _, unit := range w.state.Keepers(id) {
 		if unit != owner {
 			return "it is in the last good content of " + unit
 		}

@@ -56,10 +56,8 @@ func (w *World) maker(id resource.ID) string {
 	if writer := w.Writer("", id); writer != "" && w.wantsToOwn(writer, id) {
 		return writer
 	}
-	for _, unit := range w.wanters[id] {
-		if w.units[unit].Content.Owns(id) {
-			return unit
-		}
+	if wanters := w.wanters[id]; len(wanters) > 0 {
+		return wanters[0]
 	}
 	return ""
 }
@@ -119,7 +117,7 @@ func (w *World) Tended(unit string) *resource.Content {
 // Concerned lists the units to which a change of an object matters.
 func (w *World) Concerned(id resource.ID) []string {
 	claims := w.state.Claims(id)
-	units := slices.Concat(w.wanters[id], claims.Keepers, []string{claims.Owner, claims.Holder})
+	units := slices.Concat(w.wanters[id], w.users[id], w.state.Keepers(id), []string{claims.Owner, claims.Holder})
 	return slices.DeleteFunc(units, func(unit string) bool { return unit == "" })
 }
 

@@ -189,7 +189,7 @@ func (d *draft) look(ctx context.Context, which func(*Task) bool) {
 			tasks, resources = append(tasks, t), append(resources, t.Source.Fill(d.State.Output))
 		}
 	}
-	for i, seen := range d.Observe(ctx, resources) {
+	for i, seen := range d.Observe(resource.WithRecent(ctx, d.w.loaded), resources) {
 		tasks[i].Step.Intent.Have = seen
 	}
 }

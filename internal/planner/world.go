@@ -5,9 +5,9 @@ package planner
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -26,22 +26,18 @@ type World struct {
 	// Refused lists the units whose cluster is not the one that it was.
 	Refused []string
 
-	state *journal.Journal
-	units map[string]*resource.Unit
+	loaded time.Time
+	state  *journal.Journal
+	units  map[string]*resource.Unit
 	// order lists the commit's units, each after those that it needs.
 	order []string
-	// wanters lists, in that order, the units whose content has an object.
-	wanters    map[resource.ID][]string
-	containers map[container]*resource.Resource
-	dependents map[string][]string
+	// wanters lists, in that order, the units whose content owns an object, and
+	// users those whose content only needs it.
+	wanters, users map[resource.ID][]string
+	containers     map[container]*resource.Resource
+	dependents     map[string][]string
 	// unrendered lists the units whose content is not known.
 	unrendered []*resource.Unit
-}
-
-// Same reports whether another load found nothing new. A commit is loaded again
-// at every poll while a unit is deferred, which can be more often than a cloud is read.
-func (w *World) Same(o *World) bool {
-	return w == o || w.Revision == o.Revision && slices.Equal(w.Refused, o.Refused) && reflect.DeepEqual(w.Desired, o.Desired)
 }
 
 type container struct {
@@ -52,9 +48,10 @@ type container struct {
 // NewWorld indexes a commit's units.
 func NewWorld(revision string, desired *resource.Desired, state *journal.Journal) *World {
 	w := &World{
-		Revision: revision, Desired: desired, state: state,
+		Revision: revision, Desired: desired, loaded: time.Now(), state: state,
 		units:      map[string]*resource.Unit{},
 		wanters:    map[resource.ID][]string{},
+		users:      map[resource.ID][]string{},
 		containers: map[container]*resource.Resource{},
 		dependents: map[string][]string{},
 	}
@@ -96,11 +93,14 @@ func (w *World) add(id string, seen map[string]bool) {
 		return
 	}
 	for _, r := range u.Content.Resources {
-		if r.Hook != "" || r.Use == resource.Counted {
+		if r.Hook == "" && passive(r) {
+			w.users[r.ID] = append(w.users[r.ID], id)
+		}
+		if !r.Inventoried() {
 			continue
 		}
 		w.wanters[r.ID] = append(w.wanters[r.ID], id)
-		if r.Contains != nil && r.Inventoried() {
+		if r.Contains != nil {
 			w.containers[container{r.ID.Scope, *r.Contains}] = r
 		}
 	}

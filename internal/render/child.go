@@ -43,7 +43,9 @@ func startChild(maxMemory int64) (*child, error) {
 	}
 	c.cmd.Args[0] = os.Args[0]
 	// No credentials, and no PATH on which a library could find git or helm.
-	c.cmd.Env = []string{"TZ=UTC"}
+	// One thread, since the pool has a child for each processor, and fewer
+	// collections, since a render makes much garbage over a small heap.
+	c.cmd.Env = []string{"TZ=UTC", "GOMAXPROCS=1", "GOGC=300"}
 	c.cmd.Stderr = &c.stderr
 	detach(c.cmd)
 	stdin, inErr := c.cmd.StdinPipe()

@@ -16,8 +16,11 @@ import (
 // inputs is everything that a render depended on.
 type inputs struct {
 	outside *outside
-	// seen leaves out the files of other repositories, for which their commit stands.
-	seen    map[build.Ask]sighting
+	// files are those of the main tree; for another repository's, its commit stands.
+	files  []fileSighting
+	others map[build.Ask]sighting
+	// folder is the tree's hash of the source's own folder.
+	folder  string
 	used    build.Used
 	request string
 	expires time.Time
@@ -30,13 +33,31 @@ type sighting struct {
 	hash   string
 	remote Remote
 	failed bool
+	// direct is true if no symbolic link had a part in the answer.
+	direct bool
 }
 
-func (in *inputs) seal(req Request, used build.Used) Result {
-	in.used, in.request = used, req.sum(used)
+// fileSighting is the small form in which most of them are kept.
+type fileSighting struct {
+	Verb            build.Verb
+	Name, Sum, Hash string
+	// Inside is true if the hash of the source's folder covers it.
+	Inside bool
+}
+
+// seal starts a result with what the session saw.
+func (s *session) seal(used build.Used) Result {
+	in := &inputs{outside: s.outside, used: used, request: s.req.sum(used), folder: s.req.folderHash(s.tree)}
 	r := Result{inputs: in}
 	var parts []string
-	for a, seen := range in.seen {
+	for a, seen := range s.seen {
+		if a.Verb <= build.Read {
+			in.files = append(in.files, fileSighting{a.Verb, a.Name, seen.sum, seen.hash, seen.direct && within(a.Name, s.req.Path)})
+		} else if in.others == nil {
+			in.others = map[build.Ask]sighting{a: seen}
+		} else {
+			in.others[a] = seen
+		}
 		switch {
 		case seen.failed:
 		case a.Verb == build.Read:
@@ -53,8 +74,20 @@ func (in *inputs) seal(req Request, used build.Used) Result {
 		return cmp.Or(cmp.Compare(a.URL, b.URL), cmp.Compare(a.Ref, b.Ref))
 	})
 	r.Remotes = slices.Compact(r.Remotes)
-	r.Digest = resource.Sum(append(parts, req.contentSum(used))...)
+	r.Digest = resource.Sum(append(parts, s.req.contentSum(used))...)
 	return r
+}
+
+// folderHash is empty unless the source is in the tree and no link leads to it.
+func (r Request) folderHash(t tree.Tree) string {
+	if r.Repo != "" || r.Path == "" || r.Confine != "" && !within(r.Path, r.Confine) {
+		return ""
+	}
+	if real, err := t.Resolve(r.Path); err != nil || real != r.Path {
+		return ""
+	}
+	e, _ := t.Stat(r.Path) // without a hash, each file is compared
+	return e.Hash
 }
 
 // contentSum covers what the request says of the source.
@@ -88,13 +121,18 @@ func (r Result) Fresh(ctx context.Context, t tree.Tree, req Request) bool {
 	if in == nil || in.request != req.sum(in.used) || !in.expires.IsZero() && time.Now().After(in.expires) {
 		return false
 	}
-	s := newSession(in.outside, t, req)
+	s := &session{outside: in.outside, tree: t, req: req}
+	sameFolder := in.folder != "" && in.folder == req.folderHash(t)
 	// Files first, because they cost no request.
-	for _, files := range []bool{true, false} {
-		for a, before := range in.seen {
-			if isFile := a.Verb <= build.Read; isFile == files && !s.unchanged(ctx, a, before) {
-				return false
-			}
+	for _, f := range in.files {
+		if (!sameFolder || !f.Inside) && !s.unchanged(ctx, build.Ask{Verb: f.Verb, Name: f.Name}, sighting{sum: f.Sum, hash: f.Hash}) {
+			return false
+		}
+	}
+	s.repos = map[build.Repo]tree.Tree{}
+	for a, before := range in.others {
+		if !s.unchanged(ctx, a, before) {
+			return false
 		}
 	}
 	return true

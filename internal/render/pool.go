@@ -19,7 +19,7 @@ const (
 	slowAfter     = 2 * time.Second
 	slowPerWorker = 2
 	// An idle child holds tens of megabytes, and starts in tens of milliseconds.
-	retireAfter = 5 * time.Minute
+	retireAfter = 30 * time.Second
 )
 
 var errClosed = errors.New("rendering has been shut down")
@@ -29,6 +29,7 @@ var errClosed = errors.New("rendering has been shut down")
 type Pool struct {
 	options Options
 	outside *outside
+	saved   *saved
 	// quick and slow hold a token for each render of that kind.
 	quick, slow chan struct{}
 	closed      context.Context
@@ -49,6 +50,7 @@ func NewPool(o Options) *Pool {
 	p := &Pool{
 		options: o,
 		outside: newOutside(o),
+		saved:   newSaved(o),
 		quick:   make(chan struct{}, o.Workers),
 		slow:    make(chan struct{}, o.Workers*slowPerWorker),
 	}
@@ -68,6 +70,17 @@ func (p *Pool) Render(ctx context.Context, t tree.Tree, req Request) (Result, er
 	p.mu.Unlock()
 	defer p.renders.Done()
 
+	if r, found := p.saved.find(ctx, p.outside, t, req); found {
+		return r, nil
+	}
+	r, err := p.render(ctx, t, req)
+	if err == nil {
+		p.saved.keep(req, r)
+	}
+	return r, err
+}
+
+func (p *Pool) render(ctx context.Context, t tree.Tree, req Request) (Result, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(p.closed, func() { cancel(errClosed) })()
@@ -169,5 +182,6 @@ func (p *Pool) Close() error {
 		c.stop()
 	}
 	p.idle = nil
+	p.saved.sweep()
 	return p.outside.close()
 }

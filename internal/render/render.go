@@ -37,6 +37,8 @@ type Options struct {
 	// CacheDir holds charts and other repositories. If empty, a temporary
 	// folder does until Close.
 	CacheDir string
+	// SaveResults keeps there, for later processes, the results that hold no secret.
+	SaveResults bool
 	// AllowSources lists the URL prefixes of other git repositories and of
 	// remote files that may be read. "*" allows every host.
 	AllowSources []string

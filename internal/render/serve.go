@@ -52,7 +52,7 @@ func ServeIfChild() {
 	// notices that during a render that never would.
 	heard := make(chan toChild)
 	go func() {
-		for in := gob.NewDecoder(bufio.NewReader(os.Stdin)); ; {
+		for in := gob.NewDecoder(bufio.NewReader(input())); ; {
 			var m toChild
 			if in.Decode(&m) != nil {
 				os.Exit(0)

@@ -23,7 +23,7 @@ type session struct {
 	outside *outside
 	tree    tree.Tree
 	req     Request
-	inputs  *inputs
+	seen    map[build.Ask]sighting
 	// repos keeps each other repository at one commit for the whole render.
 	repos map[build.Repo]tree.Tree
 	// transient is kept here because libraries swallow errors, and a render
@@ -34,11 +34,7 @@ type session struct {
 }
 
 func newSession(o *outside, t tree.Tree, req Request) *session {
-	return &session{
-		outside: o, tree: t, req: req,
-		inputs: &inputs{outside: o, seen: map[build.Ask]sighting{}},
-		repos:  map[build.Repo]tree.Tree{},
-	}
+	return &session{outside: o, tree: t, req: req, seen: map[build.Ask]sighting{}, repos: map[build.Repo]tree.Tree{}}
 }
 
 func (s *session) job(maxOutput int64) build.Job {
@@ -59,8 +55,8 @@ func (r Request) canLookup() bool { return r.Lookup != nil && !r.Untrusted }
 
 func (s *session) answer(ctx context.Context, a build.Ask) build.Reply {
 	reply, seen, err := s.find(ctx, a)
-	if _, before := s.inputs.seen[a]; !before && (a.Repo == build.Repo{} || a.Verb == build.Mount) {
-		s.inputs.seen[a] = seen
+	if _, before := s.seen[a]; !before && (a.Repo == build.Repo{} || a.Verb == build.Mount) {
+		s.seen[a] = seen
 	}
 	if err == nil {
 		return reply
@@ -98,6 +94,7 @@ func (s *session) file(a build.Ask) (reply build.Reply, seen sighting, err error
 	if err != nil {
 		return reply, seen, err
 	}
+	seen.direct = real == a.Name
 	switch a.Verb {
 	case build.Stat:
 		var e tree.Entry
@@ -109,6 +106,7 @@ func (s *session) file(a build.Ask) (reply build.Reply, seen sighting, err error
 		entries, err = t.ReadDir(real)
 		for _, e := range entries {
 			reply.Entries = append(reply.Entries, build.Entry{Name: e.Name, Dir: e.Dir, Link: e.Link})
+			seen.direct = seen.direct && !e.Link
 		}
 		seen.sum = resource.Sum(fmt.Sprintf("%#v", reply.Entries))
 	default:
@@ -116,7 +114,7 @@ func (s *session) file(a build.Ask) (reply build.Reply, seen sighting, err error
 		if e, err = t.Stat(real); err == nil {
 			reply.Data, err = t.ReadFile(real)
 		}
-		seen = sighting{sum: resource.Sum(string(reply.Data)), hash: e.Hash}
+		seen.sum, seen.hash = resource.Sum(string(reply.Data)), e.Hash
 	}
 	return reply, seen, err
 }
@@ -172,10 +170,10 @@ func (s *session) result(out build.Output, crash error) (Result, error) {
 	if crash != nil {
 		out.Used = build.Used{Chart: true, Capabilities: true, Upgrade: true}
 	}
+	r := s.seal(out.Used)
 	if errors.Is(crash, errTimeout) {
-		s.inputs.expires = time.Now().Add(retryTimeoutAfter)
+		r.inputs.expires = time.Now().Add(retryTimeoutAfter)
 	}
-	r := s.inputs.seal(s.req, out.Used)
 	r.Notes, r.Secrets = out.Notes, out.Secrets
 	if crash != nil {
 		return r, fmt.Errorf("%s: %w", subject, crash)

@@ -227,6 +227,14 @@ func NewContent(resources []*Resource, policy Policy) *Content {
 	return &Content{Resources: resources, Policy: policy, Objects: objects, Digest: Sum(objects, string(p))}
 }
 
+// All returns the resources. A nil content has none.
+func (c *Content) All() []*Resource {
+	if c == nil {
+		return nil
+	}
+	return c.Resources
+}
+
 // Find returns the resource with that identity, or nil. A nil content has none.
 func (c *Content) Find(id ID) *Resource {
 	if c == nil {

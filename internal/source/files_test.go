@@ -60,7 +60,7 @@ func TestCommitAndWorkTreeReadAlike(t *testing.T) {
 			equal(t, entries, []tree.Entry{
 				{Name: "absolute", Link: true}, {Name: "big", Size: tree.MaxFileSize + 1}, {Name: "dangling", Link: true},
 				{Name: "file", Link: true, Size: 4}, {Name: "folder", Link: true, Dir: true}, {Name: "loop", Link: true},
-				{Name: "out", Link: true}, {Name: "pointer", Size: 126, LFS: true}, {Name: "sub", Dir: true, Submodule: true},
+				{Name: "out", Link: true}, {Name: "pointer", Size: 126}, {Name: "sub", Dir: true, Submodule: true},
 				{Name: "ü \\x", Size: 3},
 			})
 		})

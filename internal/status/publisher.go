@@ -26,9 +26,11 @@ const DefaultBranch = "windlass/status"
 
 const (
 	// A settled status is pushed after a short wait for stragglers. While units
-	// are still moving, a longer one turns a rollout into few commits.
+	// are still moving, a longer one turns a rollout into few commits. It
+	// grows with the time that a push takes, so that reporting slows no rollout.
 	settledDelay = 250 * time.Millisecond
 	movingDelay  = 5 * time.Second
+	longestDelay = time.Minute
 	firstRetry   = time.Second
 	lastRetry    = 2 * time.Minute
 	// maxEvents bounds what is remembered of each kind while pushes fail.
@@ -146,20 +148,23 @@ func (p *Publisher) Err() error {
 // Run pushes whatever is published until ctx ends. It leaves what is pending
 // then to Flush.
 func (p *Publisher) Run(ctx context.Context) {
-	for p.gather(ctx) {
+	for delay := movingDelay; p.gather(ctx, delay); {
+		start := time.Now()
 		for retry := firstRetry; p.push(ctx) != nil; retry = min(2*retry, lastRetry) {
 			select {
 			case <-ctx.Done():
 				return
 			case <-time.After(retry/2 + rand.N(retry/2)):
 			}
+			start = time.Now()
 		}
+		delay = min(max(movingDelay, 20*time.Since(start)), longestDelay)
 	}
 }
 
 // gather waits for a change and for the rest of its burst. It returns false
 // when ctx ends.
-func (p *Publisher) gather(ctx context.Context) bool {
+func (p *Publisher) gather(ctx context.Context, limit time.Duration) bool {
 	var settled, latest <-chan time.Time
 	for {
 		select {
@@ -172,7 +177,7 @@ func (p *Publisher) gather(ctx context.Context) bool {
 		case <-p.wake:
 		}
 		if latest == nil {
-			latest = time.After(movingDelay)
+			latest = time.After(limit)
 		}
 		p.mu.Lock()
 		if p.latest == nil || !p.latest.Settled {

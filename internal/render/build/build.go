@@ -33,6 +33,9 @@ type builder struct {
 	size int64
 	// places has the origin of each object so far.
 	places map[identity]string
+	// stats and listings hold answers about files, each of which costs a round trip.
+	stats    map[place]Reply
+	listings map[place][]Entry
 	// full is set once a limit on the whole output is passed.
 	full bool
 }
@@ -40,6 +43,7 @@ type builder struct {
 // Run renders one source. Only one may run at a time in a process.
 func Run(job Job, parent func(Ask) Reply) Output {
 	b := &builder{job: job, parent: parent, secrets: secrets{}, live: secrets{}, places: map[identity]string{}}
+	b.stats, b.listings = map[place]Reply{}, map[place][]Entry{}
 	err := b.source()
 	b.markSensitive()
 	maps.Copy(b.secrets, b.live)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -57,13 +58,33 @@ func (b *builder) askOf(verb Verb, at place) (Reply, error) {
 
 // stat returns where at leads once links are followed.
 func (b *builder) stat(at place) (real place, isDir bool, err error) {
-	reply, err := b.askOf(Stat, at)
+	reply, known := b.stats[at]
+	if !known {
+		if reply, err = b.askOf(Stat, at); err == nil {
+			b.stats[at] = reply
+		}
+	}
 	return place{at.repo, reply.Real}, reply.Dir, err
 }
 
+// list returns entries that the caller may change.
 func (b *builder) list(at place) ([]Entry, error) {
+	if entries, known := b.listings[at]; known {
+		return slices.Clone(entries), nil
+	}
 	reply, err := b.askOf(List, at)
-	return reply.Entries, err
+	if err != nil {
+		return nil, err
+	}
+	b.listings[at] = reply.Entries
+	if folder, known := b.stats[at]; known {
+		for _, e := range reply.Entries {
+			if !e.Link {
+				b.stats[at.join(e.Name)] = Reply{Real: path.Join(folder.Real, e.Name), Dir: e.Dir}
+			}
+		}
+	}
+	return slices.Clone(reply.Entries), nil
 }
 
 func (b *builder) read(at place) ([]byte, error) {

@@ -3,6 +3,7 @@ package build
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -97,7 +98,13 @@ func (k *kustomize) build(dir place) (err error) {
 	}
 	return each(k.builder, built.Resources(), func(r *resource.Resource) error {
 		from := k.declarationOf(r, dir)
-		data, err := r.MarshalJSON()
+		// The library's own MarshalJSON goes by way of YAML text, a fifth of a build.
+		var fields map[string]any
+		var data []byte
+		err := r.YNode().Decode(&fields)
+		if err == nil {
+			data, err = json.Marshal(fields)
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %s %s cannot be written as JSON; quote keys that are not strings", from.origin, r.GetKind(), r.GetName())
 		}

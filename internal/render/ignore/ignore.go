@@ -4,6 +4,7 @@ package ignore
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -25,7 +26,11 @@ type Reader interface {
 // Rules are the patterns in force in one folder. The zero value ignores nothing.
 type Rules struct {
 	patterns []gitignore.Pattern
+	text     string
 }
+
+// Equal reports whether both were read from the same files.
+func (r Rules) Equal(o Rules) bool { return r.text == o.text }
 
 // Load reads the ignore files from the root of the repository down to dir.
 func Load(t Reader, dir string) (Rules, error) {
@@ -49,7 +54,7 @@ func (r Rules) Enter(t Reader, dir string) (Rules, error) {
 	if data, err = yamldoc.Text(name, data); err != nil {
 		return r, err
 	}
-	r.patterns = slices.Clip(r.patterns)
+	r.patterns, r.text = slices.Clip(r.patterns), fmt.Sprintf("%s%q%q", r.text, dir, data)
 	for line := range strings.SplitSeq(string(data), "\n") {
 		if strings.TrimSpace(line) == "" || line[0] == '#' {
 			continue
@@ -65,7 +70,7 @@ func (r Rules) Enter(t Reader, dir string) (Rules, error) {
 
 // Match reports whether a file or folder, named from the root, is left out.
 func (r Rules) Match(name string, isDir bool) bool {
-	return gitignore.NewMatcher(r.patterns).Match(split(name), isDir)
+	return len(r.patterns) > 0 && gitignore.NewMatcher(r.patterns).Match(split(name), isDir)
 }
 
 func split(name string) []string {

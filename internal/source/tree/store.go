@@ -13,9 +13,7 @@ import (
 const (
 	maxLinks      = 40   // followed for one name, as on Linux
 	maxLinkLength = 4096 // PATH_MAX
-	// An LFS pointer holds a version line, a SHA-256 and a size, and by its
-	// specification is shorter than 1024 bytes.
-	minPointerSize = 100
+	// An LFS pointer is, by its specification, shorter than 1024 bytes.
 	maxPointerSize = 1023
 )
 
@@ -159,17 +157,9 @@ func join(chain []Node) string {
 func (t *stored) describe(name string, n Node) (Entry, error) {
 	e := Entry{Name: name, Dir: n.Kind == Folder || n.Kind == Submodule, Submodule: n.Kind == Submodule}
 	var err error
-	if e.Hash, err = t.store.Hash(n); err != nil || n.Kind != File {
-		return e, err
+	if e.Hash, err = t.store.Hash(n); err == nil && n.Kind == File {
+		e.Size, err = t.store.Size(n)
 	}
-	if e.Size, err = t.store.Size(n); err != nil || e.Size < minPointerSize || e.Size > maxPointerSize {
-		return e, err
-	}
-	data, err := t.store.Read(n)
-	if errors.Is(err, fs.ErrPermission) {
-		return e, nil // Only whoever reads this file needs to hear of it.
-	}
-	e.LFS = isPointer(data)
 	return e, err
 }
 

@@ -40,8 +40,6 @@ type Entry struct {
 	Link bool
 	// Submodule marks a folder that fails with ErrSubmodule when read.
 	Submodule bool
-	// LFS marks a file that fails with ErrLFS when read.
-	LFS bool
 }
 
 // The causes that a Tree's errors wrap, besides fs.ErrNotExist.

@@ -2,7 +2,12 @@
 
 package render
 
-import "os/exec"
+import (
+	"os"
+	"os/exec"
+)
 
 // detach has no process groups to use here; the child ignores Ctrl-C itself.
 func detach(*exec.Cmd) {}
+
+func input() *os.File { return os.Stdin }

@@ -1,0 +1,60 @@
+package planner
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/windlass-cd/windlass/internal/resource"
+)
+
+// Same reports whether another load found nothing new. A commit is loaded again
+// at every poll while it has an input outside git.
+func (w *World) Same(o *World) bool {
+	if w == o {
+		return true
+	}
+	changed, all := w.Changed(o)
+	return w.Revision == o.Revision && !all && len(changed) == 0
+}
+
+// Changed lists the units that differ from an earlier world, and those that share
+// an object with them. It reports all if the difference may matter to any unit.
+func (w *World) Changed(old *World) (units []string, all bool) {
+	now, was := w.Desired, old.Desired
+	if now == nil || was == nil {
+		return nil, now != was
+	}
+	if now.Declared != was.Declared || !slices.Equal(now.Errors, was.Errors) || !slices.Equal(w.Refused, old.Refused) {
+		return nil, true
+	}
+	differs := func(u *resource.Unit) {
+		units = append(units, u.ID)
+		for _, r := range u.Content.All() {
+			if r.Inventoried() {
+				units = append(units, w.Concerned(r.ID)...)
+			}
+		}
+	}
+	for id, u := range w.units {
+		if before := old.units[id]; before == nil {
+			differs(u)
+		} else if !sameUnit(before, u) {
+			differs(before)
+			differs(u)
+		}
+	}
+	for id, before := range old.units {
+		if w.units[id] == nil {
+			differs(before)
+		}
+	}
+	return units, false
+}
+
+func sameUnit(a, b *resource.Unit) bool {
+	first, second := *a, *b
+	if a.Content != nil && b.Content != nil && a.Content.Digest == b.Content.Digest {
+		first.Content, second.Content = nil, nil
+	}
+	return reflect.DeepEqual(&first, &second)
+}

@@ -1,0 +1,103 @@
+package render
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/gob"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/windlass-cd/windlass/internal/render/build"
+	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/source/tree"
+)
+
+const savedFor = 7 * 24 * time.Hour
+
+// saved keeps results on disk, so that a command which runs again renders only
+// what was edited. It is a cache: whatever goes wrong with it costs a render.
+// A nil one keeps nothing.
+type saved struct {
+	dir string
+	// program tells this build, and its limit on output, from others.
+	program string
+}
+
+// savedResult is a result that depends on the repository's files alone.
+type savedResult struct {
+	Result  Result
+	Request string
+	Folder  string
+	Files   []fileSighting
+	Used    build.Used
+}
+
+func newSaved(o Options) *saved {
+	if !o.SaveResults || o.CacheDir == "" {
+		return nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil
+	}
+	info, err := os.Stat(self)
+	dir := filepath.Join(o.CacheDir, "renders")
+	if err != nil || os.MkdirAll(dir, 0o700) != nil {
+		return nil
+	}
+	return &saved{dir, fmt.Sprint(self, info.Size(), info.ModTime().UnixNano(), o.MaxOutput)}
+}
+
+func (s *saved) file(req Request) string {
+	return filepath.Join(s.dir, resource.Sum(s.program, req.sum(build.Used{})))
+}
+
+// find returns a result that rendering req from t would give again.
+func (s *saved) find(ctx context.Context, o *outside, t tree.Tree, req Request) (Result, bool) {
+	if s == nil {
+		return Result{}, false
+	}
+	data, err := os.ReadFile(s.file(req))
+	if err != nil || len(data) < sha256.Size || sha256.Sum256(data[sha256.Size:]) != [sha256.Size]byte(data) {
+		return Result{}, false
+	}
+	var r savedResult
+	if gob.NewDecoder(bytes.NewReader(data[sha256.Size:])).Decode(&r) != nil {
+		return Result{}, false
+	}
+	r.Result.inputs = &inputs{outside: o, request: r.Request, folder: r.Folder, files: r.Files, used: r.Used}
+	return r.Result, r.Result.Fresh(ctx, t, req)
+}
+
+// keep saves a result, unless it may hold a secret.
+func (s *saved) keep(req Request, r Result) {
+	in := r.inputs
+	secret := func(o Object) bool {
+		return len(o.Generated)+len(o.Sensitive) > 0 || bytes.Contains(o.Body, []byte(`"kind":"Secret"`))
+	}
+	if s == nil || len(in.others)+len(r.Secrets)+len(req.SecretVars) > 0 || slices.ContainsFunc(r.Objects, secret) {
+		return
+	}
+	var data bytes.Buffer
+	if gob.NewEncoder(&data).Encode(savedResult{r, in.request, in.folder, in.files, in.used}) == nil {
+		// The checksum also guards against two commands that write at once.
+		sum := sha256.Sum256(data.Bytes())
+		_ = os.WriteFile(s.file(req), append(sum[:], data.Bytes()...), 0o600)
+	}
+}
+
+func (s *saved) sweep() {
+	if s == nil {
+		return
+	}
+	entries, _ := os.ReadDir(s.dir)
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > savedFor {
+			_ = os.Remove(filepath.Join(s.dir, e.Name()))
+		}
+	}
+}
