@@ -80,7 +80,7 @@ func floorMain(ctx context.Context, args []string) error {
 }
 
 func apply(ctx context.Context, client *http.Client, url string, body []byte) error {
-	return poll(ctx, 20*time.Millisecond, time.Minute, func() (bool, error) {
+	return poll(ctx, 100*time.Millisecond, time.Minute, func() (bool, error) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPatch, url, bytes.NewReader(body))
 		if err != nil {
 			return false, err

@@ -48,9 +48,12 @@ func (r Results) heats() []heat {
 
 // tables returns the Markdown that goes on the performance page.
 func (r Results) tables() string {
+	targets := r.setting() + "\n\n### Targets\n\n" + r.targetTable()
+	if len(r.heats()) == 0 {
+		return targets + "\n"
+	}
 	return strings.Join([]string{
-		r.setting(),
-		"### Targets", r.targetTable(),
+		targets,
 		"### Time, CPU and memory",
 		"Medians, with the range in brackets. CPU and memory include child processes. RSS counts a page that they share once for each, and PSS once in all.",
 		r.costTable(),
