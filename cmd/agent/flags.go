@@ -127,7 +127,7 @@ func (f *layoutFlags) workTree(args []string) (root string, files tree.Tree, nam
 		return "", nil, "", err
 	}
 	files, name = tree.Dir(root), path.Join(name, filepath.ToSlash(f.path))
-	if _, err := files.Stat(name); err != nil {
+	if _, err := files.Resolve(name); err != nil {
 		return "", nil, "", fmt.Errorf("--path: %w", err)
 	}
 	return root, files, name, nil

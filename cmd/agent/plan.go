@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"runtime/debug"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -61,6 +63,14 @@ func (c *cli) livePlan(ctx context.Context, f *liveFlags, args []string) (*resou
 		return nil, err
 	}
 	defer p.close()
+	// Reading the files, the state and the live objects each take a while in a
+	// large repository, so they overlap. The process is too short to need a small heap.
+	debug.SetGCPercent(300)
+	ctx, cancel := context.WithCancel(ctx)
+	var ahead sync.WaitGroup
+	defer ahead.Wait()
+	defer cancel()
+	ahead.Go(func() { _, _ = files.Stat(path) })
 	if err := p.reachState(ctx); err != nil {
 		return nil, err
 	}
@@ -69,11 +79,13 @@ func (c *cli) livePlan(ctx context.Context, f *liveFlags, args []string) (*resou
 		return nil, err
 	}
 	agent.ConnectKnown(ctx, state, p.connect)
+	planning := p.planner(state)
+	ahead.Go(func() { planning.Prepare(ctx) })
 	desired, err := p.loader.Load(ctx, files, agent.Facts(state))
 	if err != nil {
 		return nil, err
 	}
-	return p.planner(state).Preview(ctx, planner.NewWorld("", desired, state))
+	return planning.Preview(ctx, planner.NewWorld("", desired, state))
 }
 
 func (c *cli) printPlan(plan *resource.Plan, format, hints string) error {

@@ -131,6 +131,9 @@ func (c *cli) run(ctx context.Context, f *runFlags) error {
 		return err
 	}
 	defer r.git.Repo.Close()
+	stir, stopResting := r.restWhenQuiet()
+	defer stopResting()
+	r.onStatus = append(r.onStatus, stir)
 	if f.allowedSigners != "" || f.allowedGPG != "" {
 		if r.git.Keys, err = source.NewKeyring(f.allowedSigners, f.allowedGPG); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 const (
 	// lanePlaces is how many jobs plan and write in one cluster at once. It is enough
 	// to keep the server busy, and keeps memory from growing with the size of a commit.
-	lanePlaces = 128
+	lanePlaces = 256
 	// placeFor is how long a job that is stuck can keep others waiting.
 	placeFor = 20 * time.Second
 )

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -53,6 +54,9 @@ func (l *load) assemble(ctx context.Context, n *node) error {
 	if m == nil || m.inputs != inputs || !slices.Equal(m.sources, n.memo.sources) || !maps.Equal(m.scopes, scopes) {
 		m = &made{inputs: inputs, sources: slices.Clone(n.memo.sources), scopes: scopes}
 		m.resources, m.faults = l.resources(n, scopes)
+		if old != nil {
+			share(m.resources, old.content)
+		}
 		m.refs = outsideRefs(m.resources)
 		n.memo.made = m
 	}
@@ -86,6 +90,16 @@ func (l *load) assemble(ctx context.Context, n *node) error {
 	}
 	n.Content = m.content
 	return nil
+}
+
+// share swaps in the resources that an earlier content has just so, since the
+// journal keeps that content too.
+func share(resources []*resource.Resource, earlier *resource.Content) {
+	for i, r := range resources {
+		if old := earlier.Find(r.ID); old != nil && reflect.DeepEqual(old, r) {
+			resources[i] = old
+		}
+	}
 }
 
 func same(a, b *resource.Content) bool {

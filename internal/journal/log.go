@@ -24,8 +24,8 @@ const (
 	// A write that served a crowd is followed by a pause, so that the next serves
 	// a larger one. A unit that is alone, or nearly, never waits.
 	crowd          = 3
-	pausePerCaller = 20 * time.Millisecond
-	maxPause       = 250 * time.Millisecond
+	pausePerCaller = 40 * time.Millisecond
+	maxPause       = 400 * time.Millisecond
 )
 
 // log writes batches to a store. Whoever holds turn owns the other fields.

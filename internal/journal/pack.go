@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"io"
 	"sync"
+
+	fastjson "github.com/go-json-experiment/json/v1"
 )
 
 // A gzip writer allocates about a megabyte, which a burst of small records
@@ -42,5 +44,5 @@ func unpack[T any](data []byte, record *T) error {
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(text, record)
+	return fastjson.Unmarshal(text, record)
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	// maxRequests bounds the requests in flight to one cluster, watches aside.
-	maxRequests = 24
+	maxRequests = 64
 	minPause    = 100 * time.Millisecond
 	maxPause    = 5 * time.Second
 )

@@ -202,9 +202,10 @@ func (c *Cluster) preview(ctx context.Context, a address, v *revision, live *sna
 		return nil, false, err
 	}
 	if err == nil {
-		after = result.decode().Object
+		previewed := result.decode()
+		after = previewed.Object
 		sameClaim = fields.SameClaim(v.live, after, v.kept)
-		if result.resourceVersion != live.resourceVersion && len(fields.Diff(v.live, after)) > 0 {
+		if previewed.GetResourceVersion() != live.resourceVersion && len(fields.Diff(v.live, after)) > 0 {
 			return nil, false, errRaced
 		}
 		if !moves {

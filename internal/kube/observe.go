@@ -140,14 +140,14 @@ func (c *Cluster) observed(r *resource.Resource, live *snapshot) resource.Observ
 	}
 	seen := resource.Observed{
 		Exists: true, UID: live.uid, Fingerprint: live.fingerprint, Terminating: live.terminating,
-		Marked: live.agent == c.fleet.options.Agent, Health: resource.Health{Ready: true}, Live: live.json,
+		Marked: live.agent == c.fleet.options.Agent, Health: resource.Health{Ready: true}, Live: live.json(),
 	}
 	if !r.SkipHealth {
 		seen.Health = live.judge(r.HealthRule)
 	}
 	// A controller's message can quote the spec, and goes into status.
 	if seen.Health.Message != "" && len(r.Sensitive) > 0 {
-		seen.Health.Message = object.NewRedactor(r.Sensitive, r.Body, live.json).Text(seen.Health.Message)
+		seen.Health.Message = object.NewRedactor(r.Sensitive, r.Body, seen.Live).Text(seen.Health.Message)
 	}
 	if live.agent != "" && !seen.Marked && r.Use == resource.Managed {
 		seen.Rival = fmt.Sprintf("Windlass agent %q", live.agent)

@@ -1,17 +1,19 @@
 package kube
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -28,11 +30,17 @@ func (a address) url() string { return a.path(a.namespace, a.name) }
 
 // kindOf returns a resource's kind, with no version if it has no body.
 func kindOf(r *resource.Resource) schema.GroupVersionKind {
-	var head struct {
-		APIVersion string `json:"apiVersion"`
+	// Keys are sorted, so this one is nearly always the first.
+	rest, first := bytes.CutPrefix(r.Body, []byte(`{"apiVersion":"`))
+	version, _, _ := bytes.Cut(rest, []byte(`"`))
+	var apiVersion string
+	if first && !bytes.ContainsRune(version, '\\') {
+		apiVersion = string(version)
+	} else {
+		doc, _ := object.Decode(r.Body) // without a body, the preferred version is used
+		apiVersion, _ = doc["apiVersion"].(string)
 	}
-	_ = json.Unmarshal(r.Body, &head) // without one, the preferred version is used
-	gv, _ := schema.ParseGroupVersion(head.APIVersion)
+	gv, _ := schema.ParseGroupVersion(apiVersion)
 	return schema.GroupVersionKind{Group: r.ID.Group, Version: gv.Version, Kind: r.ID.Kind}
 }
 

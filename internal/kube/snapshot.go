@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/klauspost/compress/s2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,7 +26,9 @@ type key struct{ namespace, name string }
 // times smaller than the decoded form, and is not changed once it is shared.
 type snapshot struct {
 	key
-	json            []byte
+	// body is JSON, compressed if there is a dict.
+	body            []byte
+	dict            *s2.Dict
 	resourceVersion string
 	generation      int64
 	summary
@@ -47,19 +52,20 @@ var errNotAnObject = resource.Transient(errors.New("the server's reply is not an
 
 func newSnapshot(body []byte, gvk schema.GroupVersionKind) (*snapshot, error) {
 	doc, err := object.Decode(body)
-	if err != nil {
+	if err != nil || len(doc) == 0 {
 		return nil, errNotAnObject
 	}
 	u := &unstructured.Unstructured{Object: doc}
 	if u.GetKind() == "" {
 		// The items of a list of built-in objects do not repeat their kind.
 		u.SetGroupVersionKind(gvk)
-		body = encode(doc)
+		head := encode(metav1.TypeMeta{Kind: gvk.Kind, APIVersion: gvk.GroupVersion().String()})
+		body = slices.Concat(head[:len(head)-1], []byte(","), bytes.TrimSpace(body)[1:])
 	}
 	owners := fields.OwnersOf(doc)
 	return &snapshot{
 		key:             key{u.GetNamespace(), u.GetName()},
-		json:            bytes.Clone(bytes.TrimSpace(body)),
+		body:            bytes.TrimSpace(body),
 		resourceVersion: u.GetResourceVersion(),
 		generation:      u.GetGeneration(),
 		claimClass:      health.ClaimClass(u),
@@ -76,7 +82,7 @@ func newSnapshot(body []byte, gvk schema.GroupVersionKind) (*snapshot, error) {
 
 // decode returns a copy of the object that the caller may change.
 func (s *snapshot) decode() *unstructured.Unstructured {
-	doc, _ := object.Decode(s.json) // it was decoded when the snapshot was made
+	doc, _ := object.Decode(s.json()) // it was decoded when the snapshot was made
 	return &unstructured.Unstructured{Object: doc}
 }
 

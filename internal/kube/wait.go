@@ -177,7 +177,7 @@ func (w *waiter) vanished() (resource.Observed, error) {
 
 // discovered holds an established CRD back until its versions can be found.
 func (w *waiter) discovered(ctx context.Context, seen resource.Observed) (resource.Observed, error) {
-	defined, _ := object.ReadCRD(w.live.json)
+	defined, _ := object.ReadCRD(w.live.json())
 	versions, _ := dig(w.live.decode().Object, "spec", "versions").([]any)
 	for _, item := range versions {
 		version, _ := item.(map[string]any)
@@ -239,7 +239,7 @@ func (w *waiter) redact(text string) string {
 // Its controller would wait for them to become ready before replacing them.
 func (w *waiter) unstick(ctx context.Context) {
 	var set appsv1.StatefulSet
-	if json.Unmarshal(w.live.json, &set) != nil || set.Status.ObservedGeneration < set.Generation || set.Status.UpdateRevision == "" {
+	if json.Unmarshal(w.live.json(), &set) != nil || set.Status.ObservedGeneration < set.Generation || set.Status.UpdateRevision == "" {
 		return
 	}
 	pods := endpoint{corev1.SchemeGroupVersion.WithKind("Pod"), "pods", true}

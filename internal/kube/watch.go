@@ -2,8 +2,8 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/windlass-cd/windlass/internal/kube/object"
@@ -23,8 +24,8 @@ const (
 	forbiddenPause = 30 * time.Second
 )
 
-// watch mirrors the objects of one kind that carry the agent's label. Every
-// stream starts from a new list, so nothing is replayed while answers are given.
+// watch mirrors the objects of one kind that carry the agent's label. After
+// any fault it starts from a new list, so an outage is not replayed while answers are given.
 type watch struct {
 	cluster *Cluster
 	api     endpoint
@@ -32,6 +33,7 @@ type watch struct {
 
 	mu      sync.Mutex
 	objects map[key]*snapshot
+	squeezer
 	// current is true while the stream is open. Otherwise objects is only what
 	// the next list is compared with.
 	current bool
@@ -146,6 +148,7 @@ func (w *watch) retire() {
 	w.notify(keys...)
 }
 
+// mirror lists, and then follows the changes for as long as it can.
 func (w *watch) mirror(ctx context.Context, started func()) error {
 	c := w.cluster
 	selector := object.AgentLabel + "=" + c.fleet.options.Agent
@@ -157,39 +160,53 @@ func (w *watch) mirror(ctx context.Context, started func()) error {
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	deadline := time.AfterFunc(requestTimeout, cancel)
-	stream, err := c.connection().open(ctx, request{method: http.MethodGet, path: w.api.path("", ""), query: url.Values{
-		"watch": {"true"}, "labelSelector": {selector}, "resourceVersion": {version},
-	}})
-	deadline.Stop()
-	w.mu.Lock()
-	w.current = err == nil
-	w.signalAll()
-	w.mu.Unlock()
-	w.notify(changed...)
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	started()
-	for events := json.NewDecoder(stream); ; {
-		var event struct {
-			Type   string
-			Object json.RawMessage
-		}
-		if err := events.Decode(&event); err != nil {
-			return err
-		}
-		if event.Type == "ERROR" {
-			return errors.New("the server ended the watch")
-		}
-		s, err := newSnapshot(event.Object, w.api.gvk)
+	conn := c.connection()
+	for doubts := conn.doubts.Load(); ; changed = nil {
+		deadline := time.AfterFunc(requestTimeout, cancel)
+		stream, err := conn.open(ctx, request{method: http.MethodGet, path: w.api.path("", ""), query: url.Values{
+			"watch": {"true"}, "labelSelector": {selector}, "resourceVersion": {version},
+		}})
+		deadline.Stop()
+		w.mu.Lock()
+		w.current = err == nil
+		w.signalAll()
+		w.mu.Unlock()
+		w.notify(changed...)
 		if err != nil {
 			return err
 		}
-		if w.record(s, event.Type == "DELETED") {
+		started()
+		reached, err := w.follow(stream)
+		// A server ends a stream that falls behind in a burst. Listing again just
+		// then, and reading each object meanwhile, would add to the load.
+		if !errors.Is(err, io.EOF) || reached == "" || conn.doubts.Load() != doubts {
+			return err
+		}
+		version = reached
+	}
+}
+
+// follow takes in a stream's events until it ends, and returns the version of the last.
+func (w *watch) follow(stream io.ReadCloser) (version string, _ error) {
+	defer stream.Close()
+	for events := json.NewDecoder(stream); ; {
+		var event struct {
+			Type   string          `json:"type"`
+			Object json.RawMessage `json:"object"`
+		}
+		if err := events.Decode(&event); err != nil {
+			return version, err
+		}
+		if event.Type == "ERROR" {
+			return version, errors.New("the server ended the watch")
+		}
+		s, err := newSnapshot(event.Object, w.api.gvk)
+		if err != nil {
+			return version, err
+		}
+		if version = s.resourceVersion; w.record(s, event.Type == "DELETED") {
 			if w.api.gvk.GroupKind() == crdKind {
-				c.discovery.invalidate()
+				w.cluster.discovery.invalidate()
 			}
 			w.notify(s.key)
 		}
@@ -202,11 +219,11 @@ func (w *watch) replace(listed []*snapshot, version string) (changed []key) {
 	defer w.mu.Unlock()
 	objects := make(map[key]*snapshot, len(listed))
 	for _, s := range listed {
-		objects[s.key] = s
 		_, asked := w.asked[s.key]
 		if w.differs(w.objects[s.key], s) && (w.objects != nil || asked) {
 			changed = append(changed, s.key)
 		}
+		objects[s.key] = w.squeeze(s)
 	}
 	for k := range w.objects {
 		if objects[k] == nil {
@@ -254,7 +271,7 @@ func (w *watch) record(s *snapshot, deleted bool) bool {
 		return true
 	}
 	differs := w.differs(w.objects[s.key], s)
-	w.objects[s.key] = s
+	w.objects[s.key] = w.squeeze(s)
 	return differs
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/windlass-cd/windlass/internal/kube/fields"
@@ -21,7 +22,8 @@ const (
 	forReal mode = false
 )
 
-// send makes one write, and lets later reads see its outcome.
+// send makes one write, and lets later reads see its outcome. The result of a dry
+// run is only for decoding.
 func (c *Cluster) send(ctx context.Context, a address, m mode, r request) (*snapshot, error) {
 	if r.query == nil {
 		r.query = url.Values{}
@@ -34,8 +36,12 @@ func (c *Cluster) send(ctx context.Context, a address, m mode, r request) (*snap
 	r.as = a.as
 	var result *snapshot
 	body, err := c.do(ctx, r)
-	if err == nil {
+	if err == nil && m == forReal {
 		result, err = newSnapshot(body, a.gvk)
+	} else if err == nil && !jsontext.Value(body).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		err = errNotAnObject
+	} else if err == nil {
+		result = &snapshot{body: body}
 	}
 	if isUnserved(err) {
 		c.discovery.invalidate()

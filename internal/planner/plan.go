@@ -111,11 +111,14 @@ func (p *Planner) Plan(ctx context.Context, w *World, unit string, goal Goal, mo
 			return nil, err
 		}
 	}
-	tasks, err := order(d.Tasks, p.Providers)
-	if err != nil {
-		d.fail(err.Error())
-	} else {
-		d.Tasks = tasks
+	// Most looks at content that has run find nothing to write, and so nothing to put in order.
+	looks := mode == Heal || mode == Preview && d.rec.FindGood(goal.Content.Digest) == 0
+	if !looks || slices.ContainsFunc(d.Tasks, func(t Task) bool { return t.Step.Action != "" }) {
+		if tasks, err := order(d.Tasks, p.Providers); err != nil {
+			d.fail(err.Error())
+		} else {
+			d.Tasks = tasks
+		}
 	}
 	d.publish()
 	return d.Work, nil

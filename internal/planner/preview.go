@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +13,20 @@ import (
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
+
+// Prepare observes one Kubernetes object of each kind that the state has, which
+// makes the provider list that kind before a plan asks for it.
+func (p *Planner) Prepare(ctx context.Context) {
+	samples := map[resource.ID]*resource.Resource{}
+	for _, rec := range p.State.Units() {
+		for id, e := range rec.Inventory {
+			if id.Namespace, id.Name = "", ""; id.Provider == resource.Kubernetes {
+				samples[id] = e.Resource
+			}
+		}
+	}
+	p.Providers.Observe(ctx, slices.Collect(maps.Values(samples)))
+}
 
 // Preview plans every unit of a commit, for people to read.
 func (p *Planner) Preview(ctx context.Context, w *World) (*resource.Plan, error) {

@@ -45,7 +45,7 @@ func startChild(maxMemory int64) (*child, error) {
 	// No credentials, and no PATH on which a library could find git or helm.
 	// One thread, since the pool has a child for each processor, and fewer
 	// collections, since a render makes much garbage over a small heap.
-	c.cmd.Env = []string{"TZ=UTC", "GOMAXPROCS=1", "GOGC=300"}
+	c.cmd.Env = []string{"TZ=UTC", "GOMAXPROCS=1", "GOGC=200"}
 	c.cmd.Stderr = &c.stderr
 	detach(c.cmd)
 	stdin, inErr := c.cmd.StdinPipe()

@@ -19,7 +19,7 @@ const (
 	slowAfter     = 2 * time.Second
 	slowPerWorker = 2
 	// An idle child holds tens of megabytes, and starts in tens of milliseconds.
-	retireAfter = 30 * time.Second
+	retireAfter = 20 * time.Second
 )
 
 var errClosed = errors.New("rendering has been shut down")

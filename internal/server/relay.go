@@ -17,7 +17,7 @@ const (
 	// pollRecord changes whenever a standby wants the leader to poll.
 	pollRecord = "poll"
 	// pollGap makes a burst of deliveries one poll at once and one after it.
-	pollGap = 500 * time.Millisecond
+	pollGap = 100 * time.Millisecond
 )
 
 // Relay takes requests for a poll to the leader. A Service sends a webhook to

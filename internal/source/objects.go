@@ -33,6 +33,14 @@ func newObjects(db *gitdb.DB) *Objects {
 	}
 }
 
+// Forget drops what was kept in memory for speed.
+func (o *Objects) Forget() {
+	o.db.Forget()
+	o.listings.Clear()
+	o.sizes.Clear()
+	o.nodes.Clear()
+}
+
 func parseID(commit string) (plumbing.Hash, error) {
 	if !plumbing.IsHash(commit) || plumbing.NewHash(commit).IsZero() {
 		return plumbing.ZeroHash, fmt.Errorf("%w: %q is not a whole commit id", ErrNoRevision, commit)

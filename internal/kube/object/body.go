@@ -3,25 +3,10 @@ package object
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-
-	kjson "k8s.io/apimachinery/pkg/util/json"
 )
-
-var errNotAnObject = errors.New("not a Kubernetes object: expected a map with apiVersion, kind and metadata")
-
-// Decode reads a body with the number types that unstructured objects use.
-func Decode(body []byte) (map[string]any, error) {
-	var doc map[string]any
-	if kjson.Unmarshal(body, &doc) != nil || doc == nil {
-		// The decoder's own message may quote a secret.
-		return nil, errNotAnObject
-	}
-	return doc, nil
-}
 
 // decodeExactly keeps numbers as they were written, however long.
 func decodeExactly(body []byte) (map[string]any, error) {

@@ -4,6 +4,7 @@
 package object
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -56,6 +57,8 @@ type HealthRule struct {
 // draft is a resource that is not yet sealed.
 type draft struct {
 	resource.Resource
+	// rendered is the body that it was read from.
+	rendered            []byte
 	doc, metadata       map[string]any
 	labels, annotations map[string]string
 	generated           []Path
@@ -145,7 +148,7 @@ func (u *unit) read(object Object) ([]*draft, error) {
 }
 
 func (u *unit) draft(object Object) (d *draft, runs schedule, err error) {
-	d = &draft{findRefs: object.FindRefs || u.FindRefs}
+	d = &draft{rendered: object.Body, findRefs: object.FindRefs || u.FindRefs}
 	d.Origin, d.As, d.Early = object.Origin, u.As, object.Early
 	if d.doc, err = decodeExactly(object.Body); err != nil {
 		return d, runs, err
@@ -216,7 +219,9 @@ func (d *draft) stableBody(body []byte) []byte {
 
 func (d *draft) seal() *resource.Resource {
 	r := d.Resource
-	r.Body = encode(d.doc)
+	if r.Body = encode(d.doc); bytes.Equal(r.Body, d.rendered) {
+		r.Body = d.rendered // both are kept for as long as the unit is
+	}
 	slices.Sort(r.Ignore)
 	slices.Sort(r.Sensitive)
 	r.Ignore, r.Sensitive = slices.Compact(r.Ignore), slices.Compact(r.Sensitive)

@@ -105,6 +105,9 @@ func (db *DB) swap(packs []*pack) {
 	}
 }
 
+// Forget drops the objects that were kept in memory for speed.
+func (db *DB) Forget() { db.bases.Clear() }
+
 // Close releases the open files.
 func (db *DB) Close() {
 	db.writing.Lock()

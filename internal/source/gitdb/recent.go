@@ -43,6 +43,13 @@ func (r *Recent[K, V]) Put(key K, value V, size int) {
 	}
 }
 
+// Clear forgets everything.
+func (r *Recent[K, V]) Clear() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.young, r.old, r.used = map[K]costed[V]{}, nil, 0
+}
+
 func (r *Recent[K, V]) put(key K, c costed[V]) {
 	if r.used+c.cost > r.half {
 		r.young, r.old, r.used = map[K]costed[V]{}, r.young, 0
