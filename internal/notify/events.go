@@ -47,8 +47,8 @@ func isRemark(e journal.Event) bool { return e.Kind == remark || e.Kind == warni
 // Events writes Kubernetes Events in namespace.
 func Events(agent string, client kubernetes.Interface, namespace string) Sink {
 	wants := func(e journal.Event) bool { return e.Kind == journal.Applying || isRemark(e) || news(e) }
-	return Sink{name: "events", batch: 1, wants: wants, sum: sumRoutine, send: func(ctx context.Context, events []journal.Event) error {
-		_, err := client.CoreV1().Events(namespace).Create(ctx, kubernetesEvent(agent, events[0], namespace), metav1.CreateOptions{})
+	return Sink{name: "events", wants: wants, group: groupRoutine, send: func(ctx context.Context, events []journal.Event) error {
+		_, err := client.CoreV1().Events(namespace).Create(ctx, kubernetesEvent(agent, sum(events), namespace), metav1.CreateOptions{})
 		// The name comes from the event, so a retry after a lost reply adds nothing.
 		if err == nil || apierrors.IsAlreadyExists(err) {
 			return nil
@@ -62,37 +62,50 @@ func Events(agent string, client kubernetes.Interface, namespace string) Sink {
 	}}
 }
 
-// sumRoutine puts one event in the place of many that say the same and need
-// nobody, since a commit to a thousand units would otherwise write two thousand
-// Events. Whatever is worse than Blocked keeps an Event of its own.
-func sumRoutine(events []journal.Event) []journal.Event {
-	routine := func(e journal.Event) string {
-		switch state := e.Status.State; {
-		case e.Kind == journal.Applying, e.Kind == journal.Removed:
-			return string(e.Kind)
-		case e.Kind == journal.StateChanged && (state == journal.Healthy || state == journal.Blocked):
-			return string(state)
-		}
-		return ""
+// routine returns the reason under which an event that needs nobody is summed
+// with its like, and "" for one that keeps an Event of its own.
+func routine(e journal.Event) string {
+	switch state := e.Status.State; {
+	case e.Kind == journal.Applying, e.Kind == journal.Removed:
+		return string(e.Kind)
+	case e.Kind == journal.StateChanged && (state == journal.Healthy || state == journal.Blocked):
+		return string(state)
 	}
-	units := map[string][]string{}
+	return ""
+}
+
+// groupRoutine returns the events that go into each Event, in order. Many routine
+// ones share one, since a commit to a thousand units would otherwise write two thousand.
+func groupRoutine(events []journal.Event) (groups [][]journal.Event) {
+	alike := map[string][]journal.Event{}
 	for _, e := range events {
-		units[routine(e)] = append(units[routine(e)], e.Unit)
+		alike[routine(e)] = append(alike[routine(e)], e)
 	}
-	var summed []journal.Event
+	grouped := map[string]bool{}
 	for _, e := range events {
-		reason := routine(e)
-		switch alike, left := units[reason]; {
-		case reason == "" || left && len(alike) <= maxAlike:
-			summed = append(summed, e)
-		case left:
-			delete(units, reason)
-			message := fmt.Sprintf("%s; the same goes for %d more: %s", happened(e), len(alike)-1, strings.Join(alike[1:], ", "))
-			e.Kind, e.Status = remark, journal.UnitStatus{Reason: reason, Message: message}
-			summed = append(summed, e)
+		switch reason := routine(e); {
+		case reason == "" || len(alike[reason]) <= maxAlike:
+			groups = append(groups, []journal.Event{e})
+		case !grouped[reason]:
+			groups, grouped[reason] = append(groups, alike[reason]), true
 		}
 	}
-	return summed
+	return groups
+}
+
+// sum returns the event that stands for a group.
+func sum(group []journal.Event) journal.Event {
+	e := group[0]
+	if len(group) == 1 {
+		return e
+	}
+	var others []string
+	for _, other := range group[1:] {
+		others = append(others, other.Unit)
+	}
+	message := fmt.Sprintf("%s; the same goes for %d more: %s", happened(e), len(others), strings.Join(others, ", "))
+	e.Kind, e.Status = remark, journal.UnitStatus{Reason: routine(e), Message: message}
+	return e
 }
 
 func kubernetesEvent(agent string, e journal.Event, namespace string) *corev1.Event {
@@ -108,9 +121,10 @@ func kubernetesEvent(agent string, e journal.Event, namespace string) *corev1.Ev
 		}
 	}
 	if isRemark(e) {
-		if reason, message = e.Status.Reason, e.Unit+": "+e.Status.Message; e.Kind == warning {
-			severity = corev1.EventTypeWarning
-		}
+		reason, message = e.Status.Reason, e.Unit+": "+e.Status.Message
+	}
+	if e.Kind == warning {
+		severity = corev1.EventTypeWarning
 	}
 	if failure(e) {
 		severity = corev1.EventTypeWarning

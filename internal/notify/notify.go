@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,7 +23,7 @@ const (
 	firstPause  = time.Second
 	maxPause    = time.Minute
 	sendTimeout = 10 * time.Second
-	sumEvery    = time.Second
+	groupEvery  = time.Second
 )
 
 // What became of an event at a sink.
@@ -40,9 +39,10 @@ type Sink struct {
 	// batch is the most events that send takes at once.
 	batch int
 	wants func(journal.Event) bool
-	// sum, if not nil, is given the events of each sumEvery, and returns those to send.
-	sum  func([]journal.Event) []journal.Event
-	send func(context.Context, []journal.Event) error
+	// group, if not nil, takes the place of batch: it parts the events of each
+	// groupEvery into those that send takes together.
+	group func([]journal.Event) [][]journal.Event
+	send  func(context.Context, []journal.Event) error
 }
 
 // retryable marks a failure that may clear, with the pause that the receiver asked for.
@@ -65,7 +65,6 @@ type Notifier struct {
 	queues  []chan journal.Event
 	abort   context.CancelFunc
 	running sync.WaitGroup
-	closing chan struct{}
 
 	mu     sync.Mutex
 	closed bool
@@ -77,7 +76,7 @@ func Start(o Options) *Notifier {
 		o.Count = func(string, string, int) {}
 	}
 	ctx, abort := context.WithCancel(context.Background())
-	n := &Notifier{options: o, abort: abort, closing: make(chan struct{})}
+	n := &Notifier{options: o, abort: abort}
 	for _, sink := range o.Sinks {
 		for _, outcome := range []string{Sent, Failed, Dropped} {
 			o.Count(sink.name, outcome, 0)
@@ -134,7 +133,6 @@ func (n *Notifier) Close(grace time.Duration) {
 	n.mu.Lock()
 	if !n.closed {
 		n.closed = true
-		close(n.closing)
 		for _, queue := range n.queues {
 			close(queue)
 		}
@@ -164,18 +162,33 @@ func (n *Notifier) drain(ctx context.Context, sink Sink, queue <-chan journal.Ev
 		}
 		n.options.Count(sink.name, Failed, len(events))
 	}
+	var next time.Time
 	for e := range queue {
-		if sink.sum == nil {
+		if sink.group == nil {
 			send(fill([]journal.Event{e}, queue, sink.batch))
 			continue
 		}
-		next := time.After(sumEvery)
-		for events := range slices.Chunk(sink.sum(fill([]journal.Event{e}, queue, queueLength)), sink.batch) {
-			send(events)
+		events := gather([]journal.Event{e}, queue, next)
+		next = time.Now().Add(groupEvery)
+		for _, group := range sink.group(events) {
+			send(group)
 		}
+	}
+}
+
+// gather adds the events that come until a time. It takes each at once, or a
+// large commit would overflow the queue meanwhile and push failures out of it.
+func gather(events []journal.Event, queue <-chan journal.Event, until time.Time) []journal.Event {
+	due := time.After(time.Until(until))
+	for {
 		select {
-		case <-next:
-		case <-n.closing:
+		case e, ok := <-queue:
+			if !ok {
+				return events
+			}
+			events = append(events, e)
+		case <-due:
+			return fill(events, queue, len(events)+queueLength)
 		}
 	}
 }
@@ -207,10 +220,8 @@ func deliver(ctx context.Context, sink Sink, events []journal.Event) error {
 		if !errors.As(err, &again) || try == maxTries {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if resource.Sleep(ctx, min(max(pause+rand.N(pause/4), again.after), maxPause)) != nil {
 			return err
-		case <-time.After(min(max(pause+rand.N(pause/4), again.after), maxPause)):
 		}
 	}
 	return errStopping
