@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
@@ -151,10 +152,8 @@ func (p *Publisher) Run(ctx context.Context) {
 	for delay := movingDelay; p.gather(ctx, delay); {
 		start := time.Now()
 		for retry := firstRetry; p.push(ctx) != nil; retry = min(2*retry, lastRetry) {
-			select {
-			case <-ctx.Done():
+			if resource.Sleep(ctx, retry/2+rand.N(retry/2)) != nil {
 				return
-			case <-time.After(retry/2 + rand.N(retry/2)):
 			}
 			start = time.Now()
 		}
@@ -194,13 +193,8 @@ func (p *Publisher) gather(ctx context.Context, limit time.Duration) bool {
 func (p *Publisher) Flush(ctx context.Context) error {
 	for attempt := 1; ; attempt++ {
 		err := p.push(ctx)
-		if attempt == 3 || !errors.Is(err, source.ErrUnreachable) {
+		if attempt == 3 || !errors.Is(err, source.ErrUnreachable) || resource.Sleep(ctx, firstRetry/2) != nil {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(firstRetry / 2):
 		}
 	}
 }

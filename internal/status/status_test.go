@@ -254,12 +254,14 @@ type pushLog struct {
 	down     atomic.Bool
 	attempts atomic.Int32
 	messages chan string
+	takes    time.Duration
 }
 
 func (l *pushLog) WriteBranch(_ context.Context, _, _ string, build func(tree.Tree) (source.Change, error)) (source.Written, error) {
 	if n := l.attempts.Add(1); l.down.Load() {
 		return source.Written{}, fmt.Errorf("attempt %d: %w", n, source.ErrUnreachable)
 	}
+	time.Sleep(l.takes)
 	change, err := build(tree.Map(nil))
 	l.messages <- change.Message
 	return source.Written{Changed: true}, err
@@ -301,6 +303,36 @@ func TestRunCoalescesBurstsAndBacksOff(t *testing.T) {
 		time.Sleep(lastRetry + movingDelay)
 		if p.Err() != nil || len(repo.messages) != 3 {
 			t.Fatalf("after the outage: %v and %d pushes", p.Err(), len(repo.messages))
+		}
+	})
+}
+
+func TestASlowPushLengthensTheWaitOnlyWhileUnitsMove(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		repo := &pushLog{messages: make(chan string)}
+		p, err := New(Options{Repo: repo, Agent: "eu", Tracked: "main"})
+		check(t, err)
+		go p.Run(t.Context())
+		// Each wait follows from how long the push before it took.
+		for i, c := range []struct {
+			state       journal.State
+			wait, takes time.Duration
+		}{
+			{journal.Progressing, movingDelay, 100 * time.Millisecond},
+			{journal.Progressing, movingDelay, time.Second},
+			{journal.Progressing, 20 * time.Second, 10 * time.Second},
+			{journal.Progressing, longestDelay, 10 * time.Second},
+			{journal.Healthy, settledDelay, 0},
+			{journal.Progressing, movingDelay, 0},
+		} {
+			repo.takes = c.takes
+			start := time.Now()
+			p.Publish(in(c.state))
+			<-repo.messages
+			if waited := time.Since(start) - c.takes; waited != c.wait {
+				t.Errorf("push %d waited %s of simulated time, want %s", i, waited, c.wait)
+			}
+			synctest.Wait()
 		}
 	})
 }
