@@ -32,7 +32,7 @@ func PlanMarkdown(plan *resource.Plan, options MarkdownOptions) string {
 	}
 	errs := section{heading: "\n#### Errors\n\n", noun: "error"}
 	for _, e := range planErrors(plan) {
-		errs.parts = append(errs.parts, "- "+Markdown(clip(Line(e), 2*maxValueColumns))+"\n")
+		errs.parts = append(errs.parts, "- "+prose(e)+"\n")
 	}
 	commit, drift := byCause(plan)
 	sections := []section{
@@ -123,14 +123,14 @@ func fold(u resource.UnitPlan) string {
 		b.WriteString(Markdown(n) + "\n\n")
 	}
 	if len(u.Steps) > 0 {
-		b.WriteString(Fence("diff", strings.Join(diffOf(u.Steps, true), "\n")) + "\n")
+		b.WriteString(Fence("diff", strings.Join(diffOf(u.Steps), "\n")) + "\n")
 	}
 	return b.String() + "</details>\n"
 }
 
-func diffOf(steps []resource.Step, full bool) (out []string) {
+func diffOf(steps []resource.Step) (out []string) {
 	for _, s := range steps {
-		for _, l := range stepLines(s, full) {
+		for _, l := range stepLines(s, true) {
 			out = append(out, l.fenced())
 		}
 	}

@@ -11,8 +11,11 @@ import (
 	"github.com/windlass-cd/windlass/internal/journal"
 )
 
+// maxRoutineLines is how many untroubled units one update names, off a terminal.
+const maxRoutineLines = 20
+
 // Progress shows successive statuses: redrawn in place on a terminal, and as
-// one line per change elsewhere. It is safe for concurrent use.
+// lines that tell the changes elsewhere. It is safe for concurrent use.
 type Progress struct {
 	w     io.Writer
 	style Style
@@ -90,7 +93,7 @@ func (p *Progress) frame(s *journal.Status) []string {
 	head := headline(s)
 	// A unit that waits for one under way is no verdict yet.
 	if s.State == journal.Blocked && !s.Settled && s.Revision != "" {
-		head = "Working on " + Short(s.Revision) + ": " + census(s)
+		head = "Working on " + Short(s.Revision) + ": " + census(s.Units)
 	}
 	frame := []string{p.style.paint(bold, clip(head, cols))}
 	for _, e := range atMost(2, s.Errors) {
@@ -99,7 +102,7 @@ func (p *Progress) frame(s *journal.Status) []string {
 	ids := slices.Sorted(maps.Keys(s.Units))
 	hidden := 0
 	if room := height - len(frame); len(ids) > room {
-		ids = worstFirst(s)[:max(room-1, 0)]
+		ids = WorstFirst(s)[:max(room-1, 0)]
 		hidden = len(s.Units) - len(ids)
 	}
 	var rows [][]span
@@ -123,11 +126,24 @@ func (p *Progress) changes(s *journal.Status) (out []string) {
 			out = append(out, p.style.paint(red, "error: ")+Line(e))
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.Units)) {
-		u, was := s.Units[id], p.last.Units[id]
-		if u.State != was.State || why(u) != why(was) {
-			out = append(out, join(": ", Line(id), p.style.paint(stateColor(u.State), Line(string(u.State))), Line(why(u))))
+	changed, routine := map[string]journal.UnitStatus{}, map[string]journal.UnitStatus{}
+	for id, u := range s.Units {
+		switch was := p.last.Units[id]; {
+		case u.State == was.State && why(u) == why(was):
+		case troubled(u):
+			changed[id] = u
+		default:
+			routine[id] = u
 		}
+	}
+	if len(routine) > maxRoutineLines {
+		out = append(out, Count(len(routine), "unit")+" changed: "+census(routine))
+	} else {
+		maps.Copy(changed, routine)
+	}
+	for _, id := range slices.Sorted(maps.Keys(changed)) {
+		u := changed[id]
+		out = append(out, join(": ", Line(id), p.style.paint(stateColor(u.State), Line(string(u.State))), Line(why(u))))
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.last.Units)) {
 		if _, ok := s.Units[id]; !ok {

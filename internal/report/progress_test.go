@@ -26,6 +26,32 @@ func TestProgressPrintsOneLinePerChange(t *testing.T) {
 	}
 }
 
+func TestProgressCountsManyRoutineChangesAndNamesTheRest(t *testing.T) {
+	var out strings.Builder
+	p := NewProgress(&out, Style{}, nil)
+	p.Update(manyUnits(2500, journal.Progressing))
+	s := manyUnits(2500, journal.Healthy)
+	s.Units["app/prod/a1"] = journal.UnitStatus{State: journal.Failed, Message: "no image"}
+	s.Units["app/prod/a2"] = journal.UnitStatus{State: journal.Blocked}
+	s.Units["app/prod/a3"] = journal.UnitStatus{State: journal.Progressing}
+	p.Update(s)
+	want := "revision b82f60d1\n2501 units changed: 2500 Progressing, 1 Healthy\n" +
+		"2497 units changed: 2497 Healthy\napp/prod/a1: Failed: no image\napp/prod/a2: Blocked\n"
+	if diff := cmp.Diff(want, out.String()); diff != "" {
+		t.Error(diff)
+	}
+
+	for changed, want := range map[int]int{20: 20, 21: 1} {
+		p := NewProgress(&out, Style{}, nil)
+		p.Update(manyUnits(changed, journal.Progressing))
+		out.Reset()
+		p.Update(manyUnits(changed, journal.Healthy))
+		if got := strings.Count(out.String(), "\n"); got != want {
+			t.Errorf("%d changes take %d lines, want %d", changed, got, want)
+		}
+	}
+}
+
 // screen is what a terminal shows after out.
 func screen(out string) (rows []string) {
 	erase := regexp.MustCompile(`^\r\x1b\[(\d+)A\x1b\[J`)

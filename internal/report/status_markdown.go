@@ -27,7 +27,7 @@ func StatusMarkdown(s *journal.Status, agent string) string {
 	if s.Revision != "" {
 		b.WriteString("At commit " + Code(Short(s.Revision)) + ": ")
 	}
-	b.WriteString(census(s) + ". The same as data: [status.json](status.json).\n")
+	b.WriteString(census(s.Units) + ". The same as data: [status.json](status.json).\n")
 	if len(s.Errors) > 0 {
 		b.WriteString("\n## Errors\n\n")
 		for _, e := range atMost(5*maxListed, s.Errors) {
@@ -35,7 +35,7 @@ func StatusMarkdown(s *journal.Status, agent string) string {
 		}
 	}
 	var attention, remarks []string
-	for _, id := range worstFirst(s) {
+	for _, id := range WorstFirst(s) {
 		switch u := s.Units[id]; {
 		case troubled(u):
 			attention = append(attention, id)
@@ -133,14 +133,10 @@ func unitTable(s *journal.Status) string {
 	}
 	var b strings.Builder
 	b.WriteString("\n## Units\n" + tableHead("Unit", "State", "Ready", "Version", "Applied", "Healthy since", "Message"))
-	for _, id := range worstFirst(s) {
+	for _, id := range WorstFirst(s) {
 		u := s.Units[id]
-		var since string
-		if !u.HealthySince.IsZero() {
-			since = when(u.HealthySince)
-		}
 		b.WriteString(tableRow(Code(id), badge(u.State), ready(u.Ready), Code(u.Info.Version),
-			Code(Short(u.AppliedRevision)), since, Markdown(clip(Line(why(u)), 120))))
+			Code(Short(u.AppliedRevision)), when(u.HealthySince), Markdown(clip(Line(why(u)), 120))))
 	}
 	return b.String()
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -28,12 +29,12 @@ func StatusText(s *journal.Status, style Style) string {
 	for _, id := range slices.Sorted(maps.Keys(s.Units)) {
 		u := s.Units[id]
 		rows = append(rows, []span{
-			{plain, Line(id)}, {stateColor(u.State), Line(string(u.State))}, {plain, orDash(ready(u.Ready))},
-			{plain, orDash(Short(u.AppliedRevision))}, {plain, clip(Line(why(u)), 60)},
+			{plain, Line(id)}, {stateColor(u.State), Line(string(u.State))}, {plain, cmp.Or(ready(u.Ready), "-")},
+			{plain, cmp.Or(Short(u.AppliedRevision), "-")}, {plain, clip(Line(why(u)), 60)},
 		})
 	}
 	b.WriteString("\n" + strings.Join(style.table(rows, tableLimit(rows, style.Width)), "\n") + "\n")
-	for _, id := range worstFirst(s) {
+	for _, id := range WorstFirst(s) {
 		u := s.Units[id]
 		if !troubled(u) && len(u.Pending) == 0 {
 			continue
@@ -87,13 +88,6 @@ func UnitText(id string, u journal.UnitStatus, style Style) string {
 		}
 	}
 	return text + next
-}
-
-func orDash(s string) string {
-	if s == "" {
-		return "-"
-	}
-	return s
 }
 
 func contacts(u journal.UnitStatus) []fact {

@@ -130,8 +130,13 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// when is absolute, so that a page does not change as time passes.
-func when(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+// when is absolute, so that a page does not change as time passes. It is empty for no time.
+func when(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format("2006-01-02 15:04:05 UTC")
+}
 
 // byWhom reads " by kubectl-edit at <time>", leaving out what is not known.
 func byWhom(who string, t time.Time) (s string) {

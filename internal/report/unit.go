@@ -20,13 +20,13 @@ func headline(s *journal.Status) string {
 	if s.Revision != "" {
 		head += " at " + Short(s.Revision)
 	}
-	return head + ": " + census(s)
+	return head + ": " + census(s.Units)
 }
 
 // census reads "1 Failed, 4 Healthy".
-func census(s *journal.Status) string {
+func census(units map[string]journal.UnitStatus) string {
 	counts := map[journal.State]int{}
-	for _, u := range s.Units {
+	for _, u := range units {
 		counts[u.State]++
 	}
 	var parts []string
@@ -38,7 +38,8 @@ func census(s *journal.Status) string {
 	return cmp.Or(strings.Join(parts, ", "), "no units")
 }
 
-func worstFirst(s *journal.Status) []string {
+// WorstFirst returns the ids of the units, by state and then by name.
+func WorstFirst(s *journal.Status) []string {
 	states := journal.States()
 	return slices.SortedFunc(maps.Keys(s.Units), func(a, b string) int {
 		return cmp.Or(cmp.Compare(slices.Index(states, s.Units[a].State), slices.Index(states, s.Units[b].State)), cmp.Compare(a, b))
@@ -130,10 +131,6 @@ func driftLine(d journal.Drift) string {
 
 // background is what is true of a unit on a good day too.
 func background(u journal.UnitStatus) []fact {
-	var since string
-	if !u.HealthySince.IsZero() {
-		since = when(u.HealthySince)
-	}
 	var needs, sources, good []string
 	for _, d := range u.Needs {
 		needs = append(needs, d.Unit+" ("+edgeLabel(d)+")")
@@ -146,7 +143,7 @@ func background(u journal.UnitStatus) []fact {
 	}
 	return stated(
 		one("Description", u.Info.Description), one("Version", u.Info.Version), one("Cluster", u.Cluster),
-		one("Namespace", u.Info.Namespace), one("Applied commit", Short(u.AppliedRevision)), one("Healthy since", since),
+		one("Namespace", u.Info.Namespace), one("Applied commit", Short(u.AppliedRevision)), one("Healthy since", when(u.HealthySince)),
 		one("Good commits", strings.Join(good, ", ")), fact{"Needs", needs}, fact{"Sources", sources},
 		one("Workloads ready", ready(u.Workloads)), one("Topics ready", ready(u.Topics)),
 		one("Prometheus", u.Info.Prometheus), fact{"Workloads", endpoints(u.Info)},
