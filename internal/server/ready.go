@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 const (
@@ -60,7 +61,7 @@ func (r *Readiness) Run(ctx context.Context) {
 		} else if whole {
 			read, retry = time.Now(), time.Second
 		}
-		if !sleep(ctx, pause) {
+		if resource.Sleep(ctx, pause) != nil {
 			return
 		}
 	}
@@ -86,15 +87,5 @@ func (r *Readiness) record(err error) {
 		r.log.Error().Err(err).Msg("not ready")
 	case err == nil && was != nil && !errors.Is(was, errUnchecked):
 		r.log.Info().Msg("the state is readable again")
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

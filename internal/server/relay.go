@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 const (
@@ -55,7 +56,9 @@ func (r *Relay) Run(ctx context.Context) {
 		} else if err := r.pass(ctx); err != nil && ctx.Err() == nil {
 			r.log.Warn().Err(err).Msg("could not pass a webhook on to the leader; its next poll will find the push")
 		}
-		sleep(ctx, pollGap)
+		if resource.Sleep(ctx, pollGap) != nil {
+			return
+		}
 	}
 }
 

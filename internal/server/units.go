@@ -1,15 +1,12 @@
 package server
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/report"
 )
 
 // latestStatus derives gauges from the status at each scrape, so that a unit
@@ -55,17 +52,8 @@ func (l *latestStatus) Collect(out chan<- prometheus.Metric) {
 	for _, outcome := range []journal.DriftOutcome{journal.Reported, journal.Fight} {
 		gauge(l.drift, drift[outcome], string(outcome))
 	}
-	for _, id := range worstFirst(s.Units) {
+	for _, id := range report.WorstFirst(s)[:min(len(s.Units), maxUnitSeries)] {
 		gauge(l.unit, 1, label(id), string(s.Units[id].State))
 	}
 	gauge(l.errors, len(s.Errors))
-}
-
-// worstFirst returns the ids of the units that get a series of their own.
-func worstFirst(units map[string]journal.UnitStatus) []string {
-	states := journal.States()
-	ids := slices.SortedFunc(maps.Keys(units), func(a, b string) int {
-		return cmp.Or(slices.Index(states, units[a].State)-slices.Index(states, units[b].State), strings.Compare(a, b))
-	})
-	return ids[:min(len(ids), maxUnitSeries)]
 }
