@@ -70,8 +70,10 @@ func (r *result) show(branch, fullPlan string) shown {
 			if seen {
 				steps = append(steps, step)
 			}
-			if step.Destructive {
-				approved, unseen = approved+rank(seen), unseen+rank(!seen)
+			if step.Destructive && seen {
+				approved++
+			} else if step.Destructive {
+				unseen++
 			}
 		}
 		if len(u.Errors) == 0 && (len(steps) > 0 || !cut && r.newPolicy[u.ID]) {

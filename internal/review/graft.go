@@ -63,6 +63,13 @@ func resourcesOf(c *resource.Content) []*resource.Resource {
 	return c.Resources
 }
 
+func digestOf(c *resource.Content) string {
+	if c == nil {
+		return ""
+	}
+	return c.Digest
+}
+
 func newGraft(trusted, before *resource.Desired, reach *reach) *graft {
 	g := &graft{
 		limits: limits{

@@ -181,20 +181,13 @@ func (r *Reviewer) poll(ctx context.Context) ([]forge.Pull, bool) {
 	r.complaint = ""
 	r.settleAll(ctx, open)
 	r.followAll(ctx)
-	if !r.options.Forks {
-		open = slices.DeleteFunc(open, func(p forge.Pull) bool { return p.Fork })
-	}
-	// Forks come last, so that strangers cannot crowd the others out.
 	slices.Reverse(open)
-	slices.SortStableFunc(open, func(a, b forge.Pull) int { return cmp.Compare(rank(a.Fork), rank(b.Fork)) })
-	return open[:min(len(open), maxPulls)], true
-}
-
-func rank(later bool) int {
-	if later {
-		return 1
+	planned := slices.DeleteFunc(slices.Clone(open), func(p forge.Pull) bool { return p.Fork })
+	if r.options.Forks {
+		// Forks come last, so that strangers cannot crowd the others out.
+		planned = append(planned, slices.DeleteFunc(open, func(p forge.Pull) bool { return !p.Fork })...)
 	}
-	return 0
+	return planned[:min(len(planned), maxPulls)], true
 }
 
 func (r *Reviewer) list(ctx context.Context) ([]forge.Pull, error) {

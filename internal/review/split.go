@@ -2,7 +2,6 @@ package review
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -96,8 +95,11 @@ func (g *graft) splitUnit(with, without resource.UnitPlan, r *result) (own, othe
 	own.Notes = append(own.Notes, g.notes[with.ID]...)
 	for _, s := range without.Steps {
 		if _, dropped := old[s.ID]; dropped && g.edited[s.ID] && len(with.Errors) == 0 {
-			what := map[resource.Cause]string{resource.ByDrift: "it makes git match the live"}[s.Cause]
-			own.Notes = append(own.Notes, fmt.Sprintf("%s %s", cmp.Or(what, "it takes back the pending "+string(s.Action)+" of"), s.ID))
+			what := "it takes back the pending " + string(s.Action) + " of"
+			if s.Cause == resource.ByDrift {
+				what = "it makes git match the live"
+			}
+			own.Notes = append(own.Notes, fmt.Sprintf("%s %s", what, s.ID))
 		}
 	}
 	return own, others
