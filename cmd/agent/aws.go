@@ -1,29 +1,11 @@
 package main
 
 import (
-	"errors"
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"github.com/windlass-cd/windlass/internal/aws"
 	"github.com/windlass-cd/windlass/internal/notify"
 )
-
-// positive is a duration flag that refuses 0 and less.
-type positive struct{ value *time.Duration }
-
-func (p positive) String() string { return p.value.String() }
-func (p positive) Type() string   { return "duration" }
-
-func (p positive) Set(s string) error {
-	d, err := time.ParseDuration(s)
-	if err != nil || d <= 0 {
-		return errors.New("want a duration of more than 0, such as 30s")
-	}
-	*p.value = d
-	return nil
-}
 
 // addAWSFlags adds the timings that only an agent needs.
 func addAWSFlags(cmd *cobra.Command, o *aws.Options) {

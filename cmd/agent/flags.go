@@ -34,6 +34,21 @@ func (c checked) Set(s string) error {
 	return nil
 }
 
+// positive is a duration flag that refuses 0 and less.
+type positive struct{ value *time.Duration }
+
+func (p positive) String() string { return p.value.String() }
+func (p positive) Type() string   { return "duration" }
+
+func (p positive) Set(s string) error {
+	d, err := time.ParseDuration(s)
+	if err != nil || d <= 0 {
+		return errors.New("want a duration of more than 0, such as 30s")
+	}
+	*p.value = d
+	return nil
+}
+
 func defineChoice(cmd *cobra.Command, flags *pflag.FlagSet, value *string, name, short, usage string, choices ...string) {
 	list := strings.Join(choices, ", ")
 	flags.VarP(checked{value, func(s string) error {

@@ -23,7 +23,7 @@ func (f *renderFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&o.AgeKeyFile, "age-key-file", "", "`file` of age keys that decrypt SOPS files")
 	flags.StringVar(&o.HelmRepositories, "helm-repositories", "", "Helm's repositories `file`, for credentials")
 	flags.StringVar(&o.RegistryConfig, "registry-config", "", "Docker config `file` with credentials for OCI charts")
-	flags.StringVar(&o.CacheDir, "cache-dir", "", "disposable `folder` for what is fetched (default: windlass in the user's cache folder)")
+	flags.StringVar(&o.CacheDir, "cache-dir", "", "disposable `folder` for what is fetched, where plan also keeps its renders (default: windlass in the user's cache folder)")
 	flags.DurationVar(&o.RemoteInterval, "remote-interval", 0, "how often a remote source's branch or version range is looked up again (default 1m)")
 	flags.IntVar(&o.Workers, "render-workers", 0, "most renders at once (default: by the number of processors)")
 	flags.DurationVar(&o.Timeout, "render-timeout", 0, "longest that one render may take, in place of the built-in limit")

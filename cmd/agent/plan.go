@@ -37,7 +37,7 @@ the agent follows, since whatever else the agent manages shows as removed.`,
 		if err != nil {
 			return err
 		}
-		if err := c.printPlan(plan, *format, f.cluster.hints()); err != nil {
+		if err := c.printPlan(plan, *format); err != nil {
 			return err
 		}
 		if report.HasErrors(plan) {
@@ -88,7 +88,7 @@ func (c *cli) livePlan(ctx context.Context, f *liveFlags, args []string) (*resou
 	return planning.Preview(ctx, planner.NewWorld("", desired, state))
 }
 
-func (c *cli) printPlan(plan *resource.Plan, format, hints string) error {
+func (c *cli) printPlan(plan *resource.Plan, format string) error {
 	switch format {
 	case "json":
 		data, err := report.PlanJSON(plan)
@@ -99,7 +99,5 @@ func (c *cli) printPlan(plan *resource.Plan, format, hints string) error {
 	case "markdown":
 		return c.print(report.PlanMarkdown(plan, report.MarkdownOptions{}))
 	}
-	style := c.style()
-	style.Flags = hints
-	return c.print(report.PlanText(plan, style))
+	return c.print(report.PlanText(plan, c.style()))
 }

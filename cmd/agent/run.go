@@ -7,7 +7,6 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,9 +19,6 @@ import (
 	"github.com/windlass-cd/windlass/internal/source"
 	"github.com/windlass-cd/windlass/internal/status"
 )
-
-// lastPush bounds the push of the status at a shutdown.
-const lastPush = 10 * time.Second
 
 type runFlags struct {
 	liveFlags
@@ -94,8 +90,6 @@ type running struct {
 	git      *agent.Git
 	services *services
 	reviews  *reviews
-	// branch is nil if there is no status branch.
-	branch *status.Publisher
 	// agent is set while this process leads.
 	agent atomic.Pointer[agent.Agent]
 	// onStatus and onEvent are told what the agent reports.
@@ -116,7 +110,7 @@ func (c *cli) run(ctx context.Context, f *runFlags) error {
 	// Off a terminal the log tells the same story, and stays one JSON object a line.
 	if f.once && drawable(c.stderr) {
 		progress := c.progress()
-		closeProgress = sync.OnceFunc(func() { progress.Close() })
+		closeProgress = progress.Close
 		defer closeProgress()
 		r.onStatus = append(r.onStatus, progress.Update)
 	}
@@ -177,69 +171,4 @@ func (r *running) conclude(final *journal.Status) error {
 		return fmt.Errorf("not every unit is Healthy: the worst is %s", final.State)
 	}
 	return nil
-}
-
-// work runs an agent, and the status branch beside it.
-func (r *running) work(ctx context.Context, t tenure, run func(context.Context, agent.Config) (*journal.Status, error)) (*journal.Status, error) {
-	f := r.flags
-	config := agent.Config{
-		Source: r.git, Mailbox: r.mailbox, Connect: r.connect,
-		Interval: f.interval, FullCheck: f.fullCheck, Once: f.once, OnPoll: r.services.OnPoll, Log: r.log,
-	}
-	onStatus, onEvent := r.onStatus, r.onEvent
-	if f.statusBranch != "" {
-		var err error
-		r.branch, err = status.New(status.Options{
-			Repo: r.git.Repo, Branch: f.statusBranch, Tracked: f.branch, Agent: f.cluster.name, Claim: r.claim(), Leading: t.held, Log: r.log,
-			ErrChanged: func() {
-				if a := r.agent.Load(); a != nil {
-					a.Refresh()
-				}
-			},
-		})
-		if err != nil {
-			return nil, err
-		}
-		// An agent with units is only refused its pushes, so that neither git's
-		// silence nor a file on the branch keeps it from healing them.
-		if t.first {
-			if err := r.branch.CheckName(ctx); err != nil {
-				return nil, err
-			}
-		}
-		config.Peers, config.Trouble = r.branch.Peers, r.branch.Err
-		onStatus, onEvent = append(onStatus, r.branch.Publish), append(onEvent, r.branch.Record)
-	}
-	config.OnStatus, config.OnEvent = each(onStatus), each(onEvent)
-	if r.branch == nil {
-		return run(ctx, config)
-	}
-
-	pushing, stop := context.WithCancel(ctx)
-	var pusher sync.WaitGroup
-	pusher.Go(func() { r.branch.Run(pushing) })
-	final, err := run(ctx, config)
-	stop()
-	pusher.Wait()
-	// One that lost the lease must not push an old status over the new leader's.
-	if err != nil || ctx.Err() != nil && !errors.Is(context.Cause(ctx), context.Canceled) {
-		return final, err
-	}
-	if ctx.Err() != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastPush)
-		defer cancel()
-	}
-	if err := r.branch.Flush(ctx); err != nil {
-		return final, fmt.Errorf(`%w; --status-branch "" runs without one`, err)
-	}
-	return final, nil
-}
-
-func each[T any](listeners []func(T)) func(T) {
-	return func(news T) {
-		for _, tell := range listeners {
-			tell(news)
-		}
-	}
 }

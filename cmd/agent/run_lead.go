@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -19,6 +20,9 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/status"
 )
+
+// lastPush bounds the push of the status at a shutdown.
+const lastPush = 10 * time.Second
 
 // A tenure is one stretch of acting under the agent's name.
 type tenure struct {
@@ -87,6 +91,67 @@ func (r *running) act(ctx context.Context, epoch int64, held func() bool) (*jour
 		r.log.Info().Str("agent", r.flags.cluster.name).Str("repo", r.git.Repo.URL()).Msg("leading")
 		return a.Run(ctx)
 	})
+}
+
+// work runs an agent, and the status branch beside it.
+func (r *running) work(ctx context.Context, t tenure, run func(context.Context, agent.Config) (*journal.Status, error)) (*journal.Status, error) {
+	f := r.flags
+	config := agent.Config{
+		Source: r.git, Mailbox: r.mailbox, Connect: r.connect,
+		Interval: f.interval, FullCheck: f.fullCheck, Once: f.once, OnPoll: r.services.OnPoll, Log: r.log,
+	}
+	if f.statusBranch == "" {
+		config.OnStatus, config.OnEvent = each(r.onStatus), each(r.onEvent)
+		return run(ctx, config)
+	}
+	branch, err := status.New(status.Options{
+		Repo: r.git.Repo, Branch: f.statusBranch, Tracked: f.branch, Agent: f.cluster.name, Claim: r.claim(), Leading: t.held, Log: r.log,
+		ErrChanged: func() {
+			if a := r.agent.Load(); a != nil {
+				a.Refresh()
+			}
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// An agent with units is only refused its pushes, so that neither git's
+	// silence nor a file on the branch keeps it from healing them.
+	if t.first {
+		if err := branch.CheckName(ctx); err != nil {
+			return nil, err
+		}
+	}
+	config.Peers, config.Trouble = branch.Peers, branch.Err
+	config.OnStatus, config.OnEvent = each(append(r.onStatus, branch.Publish)), each(append(r.onEvent, branch.Record))
+
+	pushing, stop := context.WithCancel(ctx)
+	var pusher sync.WaitGroup
+	pusher.Go(func() { branch.Run(pushing) })
+	final, err := run(ctx, config)
+	stop()
+	pusher.Wait()
+	// One that lost the lease must not push an old status over the new leader's.
+	if err != nil || ctx.Err() != nil && !errors.Is(context.Cause(ctx), context.Canceled) {
+		return final, err
+	}
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastPush)
+		defer cancel()
+	}
+	if err := branch.Flush(ctx); err != nil {
+		return final, fmt.Errorf(`%w; --status-branch "" runs without one`, err)
+	}
+	return final, nil
+}
+
+func each[T any](listeners []func(T)) func(T) {
+	return func(news T) {
+		for _, tell := range listeners {
+			tell(news)
+		}
+	}
 }
 
 // claim says on the status branch which agent has this name.
