@@ -49,6 +49,8 @@ type place struct {
 	inspect func(resource.Step, *object)
 	// stored is told, likewise, of each new head of the state.
 	stored func()
+	// observations counts the reads of each object.
+	observations map[resource.ID]int
 }
 
 type record struct {
@@ -58,7 +60,7 @@ type record struct {
 
 func newPlace(seed uint64) *place {
 	return &place{
-		objects: map[resource.ID]*object{}, records: map[string]record{},
+		objects: map[resource.ID]*object{}, records: map[string]record{}, observations: map[resource.ID]int{},
 		changed: make(chan struct{}), dice: rand.New(rand.NewPCG(seed, 1)),
 	}
 }
@@ -142,6 +144,7 @@ func (l *life) Observe(_ context.Context, resources []*resource.Resource) []reso
 	err := l.call(false, func() error {
 		for i, r := range resources {
 			seen[i] = l.observed(r.ID)
+			l.observations[r.ID]++
 		}
 		return nil
 	})
@@ -272,6 +275,7 @@ func (l *life) Wait(ctx context.Context, w resource.Waiting) (resource.Observed,
 		case seen.Health.Failed || time.Now().After(deadline):
 			return seen, &resource.Unhealthy{Evidence: resource.Evidence{Object: w.Want.ID.String(), Reason: "Unhealthy"}}
 		}
+		w.Progress("not ready")
 		if err := resource.Sleep(ctx, time.Second); err != nil {
 			return seen, err
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
@@ -66,7 +65,8 @@ func (a *Agent) describe(w *planner.World, id string, slot *slot) journal.UnitSt
 			tally(&s.Topics, c.Ready)
 		}
 	}
-	s.State, s.Reason, s.Message = stateOf(w, rec, slot)
+	v := situation{w, rec, w.Goal(id), slot}.verdict()
+	s.State, s.Reason, s.Message = v.state, v.reason, v.message
 	if hold := rec.Hold; hold != nil && (s.State == journal.Failed || s.State == journal.RolledBack) {
 		s.HeldRevision, s.Evidence, s.Left = hold.Revision, hold.Evidence, hold.Left
 	}
@@ -77,83 +77,6 @@ func tally(c *journal.Count, ready bool) {
 	if c.Total++; ready {
 		c.Ready++
 	}
-}
-
-// problems lists what makes a unit Invalid before it is planned.
-func problems(w *planner.World, id string) []string {
-	if u := w.Unit(id); u != nil {
-		return u.Errors
-	}
-	if w.Desired != nil {
-		return w.Desired.Errors
-	}
-	return nil
-}
-
-// stateOf picks the one thing that most needs saying of a unit.
-func stateOf(w *planner.World, rec *journal.Unit, slot *slot) (state journal.State, reason, message string) {
-	f, u, pause := slot.found, w.Unit(rec.ID), w.Pause(rec.ID)
-	invalid, goal := problems(w, rec.ID), w.Goal(rec.ID)
-	stuck := f.err != nil && time.Since(slot.waitingSince) >= stalled
-	switch {
-	case pause != nil:
-		return journal.Paused, "Paused", cmp.Or(pause.Reason, "paused by "+pause.By)
-	case rec.Attempt != nil && !underway(rec):
-		message = rec.Hold.Message
-		if rec.Attempt.Phase == journal.UndoFailed {
-			message += "; it could not be rolled back in full"
-		}
-		// Whoever pushed a fix needs to know why that is not running.
-		if next := slices.Concat(invalid, f.rejected); len(next) > 0 {
-			message += "; the newer content is invalid: " + strings.Join(next, "; ")
-		}
-		return journal.Failed, rec.Hold.Reason, message
-	case len(invalid) > 0:
-		return journal.Invalid, "Invalid", strings.Join(invalid, "\n")
-	case rec.Attempt == nil && (goal.Held || goal.Back && rec.FindGood(goal.Content.Digest) == 0):
-		return journal.RolledBack, rec.Hold.Reason, rec.Hold.Message
-	case len(f.rejected) > 0:
-		return journal.Invalid, "Rejected", strings.Join(f.rejected, "\n")
-	case f.degraded && rec.Attempt == nil:
-		var unready []string
-		for _, c := range f.components {
-			if !c.Ready && c.counts {
-				unready = append(unready, c.Object+": "+c.Message)
-			}
-		}
-		return journal.Degraded, "NotReady", strings.Join(unready, "; ")
-	case f.awaiting != nil:
-		return journal.AwaitingApproval, "ApprovalRequired", fmt.Sprintf("plan %s waits for approval", f.awaiting.Digest)
-	case u != nil && u.Blocked != nil:
-		return journal.Blocked, u.Blocked.Reason, u.Blocked.Message
-	case u != nil && u.Deferred:
-		return journal.Blocked, "Deferred", "waits for a cluster or a value that another unit has yet to create"
-	case f.gate != nil:
-		return journal.Blocked, f.gate.Reason, f.gate.Message
-	case f.wait != nil:
-		return journal.Blocked, f.wait.Reason, f.wait.Message
-	case stuck:
-		return journal.Blocked, "Unavailable", f.err.Error()
-	case f.healErr != nil:
-		return journal.Drifted, "HealFailed", f.healErr.Error()
-	case len(rec.Fights) > 0:
-		fight := rec.Fights[0]
-		return journal.Drifted, "Fight", fmt.Sprintf("%s: %s keeps changing %s, so it is left alone; add an ignore rule, or stop it and run `windlass retry`",
-			fight.Object, fight.Manager, fight.Field)
-	case len(f.drifted) > 0:
-		return journal.Drifted, "Drifted", f.drifted[0].Object + " differs from git"
-	case f.err != nil && (rec.Attempt != nil || w.Changes(rec.ID, goal)):
-		return journal.Progressing, "Retrying", f.err.Error()
-	case rec.Attempt != nil || rec.LastGood() == nil || goal.Content != nil && rec.FindGood(goal.Content.Digest) != 0:
-		return journal.Progressing, "Planning", ""
-	case w.Left(rec.ID) && f.pruning.Underway:
-		return journal.Progressing, "Removing", strings.Join(f.pruning.Pending, "; ")
-	case w.Left(rec.ID) && f.pruning.Held:
-		return journal.Blocked, "DeletesPending", strings.Join(f.pruning.Pending, "; ")
-	case len(f.pruning.Pending) > 0:
-		return journal.Healthy, "DeletesPending", strings.Join(f.pruning.Pending, "; ")
-	}
-	return journal.Healthy, "", ""
 }
 
 // document puts the units' status together.

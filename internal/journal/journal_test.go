@@ -339,3 +339,47 @@ func FuzzStateIsReadOrRefused(f *testing.F) {
 		}
 	})
 }
+
+// slowStore takes a while over each head, and counts them.
+type slowStore struct {
+	journal.Store
+	heads atomic.Int64
+}
+
+func (s *slowStore) Put(ctx context.Context, name string, data []byte, version string) (string, error) {
+	s.heads.Add(1)
+	time.Sleep(50 * time.Millisecond)
+	return s.Store.Put(ctx, name, data, version)
+}
+
+func TestASteadyCrowdSharesWritesAndALoneUnitNeverWaits(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		store := &slowStore{Store: journal.Folder(dir)}
+		j, start := open(t, store), time.Now()
+		write := func(i int) {
+			if err := own(t.Context(), j, strconv.Itoa(i), object(strconv.Itoa(i), "v")); err != nil {
+				t.Error(err)
+			}
+		}
+		for i := range 10 {
+			write(i)
+		}
+		if took := time.Since(start); took != 10*50*time.Millisecond {
+			t.Errorf("ten writes in a row took %s of simulated time, more than the store's own", took)
+		}
+
+		store.heads.Store(0)
+		var crowd sync.WaitGroup
+		for i := range 300 {
+			crowd.Go(func() { write(i) })
+			time.Sleep(10 * time.Millisecond)
+		}
+		crowd.Wait()
+		// Back to back, the store would have taken 60.
+		if writes := store.heads.Load(); writes > 20 {
+			t.Errorf("300 changes took %d writes", writes)
+		}
+		wantSame(t, j, store)
+	})
+}

@@ -78,31 +78,6 @@ func (c *Cluster) write(ctx context.Context, step resource.Step) (result *snapsh
 	return nil, fmt.Errorf("cannot %s a Kubernetes object", step.Action)
 }
 
-// ensure makes one request for all the units that ask for an object at once.
-func (c *Cluster) ensure(ctx context.Context, a address, in resource.Intent) (*snapshot, error) {
-	body, err := c.fresh(in)
-	if err != nil {
-		return nil, err
-	}
-	asked := time.Now()
-	r, err := c.readings.of(ctx, a)
-	if err != nil {
-		return nil, err
-	}
-	defer r.end()
-	if r.live != nil && r.ensured.After(asked) {
-		return r.live, nil
-	}
-	r.live, err = c.post(ctx, a, forReal, body)
-	if isCode(err, http.StatusConflict) {
-		if live, readErr := c.fetch(ctx, a); live != nil || readErr != nil {
-			r.live, err = live, readErr
-		}
-	}
-	r.began, r.ensured = time.Time{}, time.Now()
-	return r.live, err
-}
-
 // create never changes an object that exists. It is an apply all the same,
 // because fields that a POST had set would stay when git drops them.
 func (c *Cluster) create(ctx context.Context, a address, in resource.Intent) (*snapshot, error) {
@@ -230,7 +205,7 @@ func (c *Cluster) recreate(ctx context.Context, a address, in resource.Intent, l
 		if time.Now().After(deadline) {
 			return nil, resource.Transient(fmt.Errorf("the old object is still being deleted (finalizers: %v)", live.decode().GetFinalizers()))
 		}
-		sleep(ctx, pause)
+		_ = resource.Sleep(ctx, pause) // what follows notices the end of ctx
 		live, err = c.fetch(ctx, a)
 	}
 	if err != nil {

@@ -137,7 +137,7 @@ func (c *Cluster) regain(checking chan struct{}) {
 		case err != nil && !wasDown && ctx.Err() == nil:
 			log.Warn().Str("cluster", name).Err(err).Msg("lost contact with the cluster")
 		}
-		if err == nil || !sleep(ctx, pause) {
+		if err == nil || resource.Sleep(ctx, pause) != nil {
 			return
 		}
 	}

@@ -103,7 +103,7 @@ func (c *connection) close() { utilnet.CloseIdleConnectionsFor(c.client.Transpor
 func insist(ctx context.Context, read func() error) error {
 	const retries = 6
 	for try := 0; ; try++ {
-		if err := read(); try == retries || !hiccup(err) || !sleep(ctx, resource.Backoff(try, 400*time.Millisecond)) {
+		if err := read(); try == retries || !hiccup(err) || resource.Sleep(ctx, resource.Backoff(try, 400*time.Millisecond)) != nil {
 			return err
 		}
 	}
@@ -147,7 +147,7 @@ func (c *connection) do(ctx context.Context, r request) ([]byte, error) {
 	for attempt := 0; ; attempt++ {
 		body, err := c.once(ctx, r)
 		seconds, asked := apierrors.SuggestsClientDelay(err)
-		if !asked || attempt == throttledRetries || !sleep(ctx, min(time.Duration(seconds)*time.Second, maxRetryAfter)) {
+		if !asked || attempt == throttledRetries || resource.Sleep(ctx, min(time.Duration(seconds)*time.Second, maxRetryAfter)) != nil {
 			return body, err
 		}
 	}
@@ -249,16 +249,4 @@ func refusal(resp *http.Response) error {
 		}
 	}
 	return &apierrors.StatusError{ErrStatus: status}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

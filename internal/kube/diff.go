@@ -124,10 +124,7 @@ func (c *Cluster) diffCreate(ctx context.Context, in resource.Intent) (resource.
 // it asks under another.
 func (c *Cluster) checkCreate(ctx context.Context, a address, in resource.Intent, body map[string]any) error {
 	if in.Want.Use == resource.Ensured {
-		if _, err := c.post(ctx, a, dryRun, body); !isCode(err, http.StatusConflict) {
-			return err
-		}
-		return nil
+		return c.checkEnsure(ctx, a, body)
 	}
 	name := a.name
 	if in.Have.Exists {

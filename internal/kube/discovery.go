@@ -103,7 +103,7 @@ func (c *Cluster) catalog(ctx context.Context, since time.Time) (*catalog, error
 		if last.began.After(since) {
 			return last, nil
 		}
-		if !sleep(ctx, minPause-time.Since(last.began)) {
+		if resource.Sleep(ctx, minPause-time.Since(last.began)) != nil {
 			return nil, ctx.Err()
 		}
 	}

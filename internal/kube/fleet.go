@@ -161,7 +161,7 @@ func (f *Fleet) establish(target resource.Target, l *link) {
 		}
 		f.mu.Unlock()
 		tried()
-		if err == nil || unwanted || errors.Is(err, resource.ErrNotYet) || !sleep(f.ctx, pause) {
+		if err == nil || unwanted || errors.Is(err, resource.ErrNotYet) || resource.Sleep(f.ctx, pause) != nil {
 			return
 		}
 	}

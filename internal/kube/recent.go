@@ -6,6 +6,7 @@ package kube
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"sync"
 	"time"
@@ -92,7 +93,8 @@ func (w *watch) unlabelled(ctx context.Context) map[key]bool {
 	return others
 }
 
-// readings holds the latest reads of objects that no watch follows.
+// readings holds, for readingLife or until the agent writes one, what is known of
+// objects that no watch follows.
 type readings struct {
 	mu sync.Mutex
 	// latest has, by object, the read of each user.
@@ -109,6 +111,8 @@ type reading struct {
 	live *snapshot
 	// live is from a read that began, or from a create that ended, at these times.
 	began, ensured time.Time
+	// allowed is true once a dry run of creating it has passed.
+	allowed bool
 }
 
 func (a address) readingKey() readingKey { return readingKey{a.gvk.Group, a.gvk.Kind, a.key} }
@@ -155,4 +159,45 @@ func (c *Cluster) fetchRecent(ctx context.Context, a address) (*snapshot, error)
 		r.began, r.live = began, live
 	}
 	return r.live, nil
+}
+
+// ensure makes one request for all the units that ask for an object at once.
+func (c *Cluster) ensure(ctx context.Context, a address, in resource.Intent) (*snapshot, error) {
+	body, err := c.fresh(in)
+	if err != nil {
+		return nil, err
+	}
+	asked := time.Now()
+	r, err := c.readings.of(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	defer r.end()
+	if r.live != nil && r.ensured.After(asked) {
+		return r.live, nil
+	}
+	r.live, err = c.post(ctx, a, forReal, body)
+	if isCode(err, http.StatusConflict) {
+		if live, readErr := c.fetch(ctx, a); live != nil || readErr != nil {
+			r.live, err = live, readErr
+		}
+	}
+	r.began, r.ensured = time.Time{}, time.Now()
+	return r.live, err
+}
+
+// checkEnsure likewise makes one dry run for all of them.
+func (c *Cluster) checkEnsure(ctx context.Context, a address, body map[string]any) error {
+	r, err := c.readings.of(ctx, a)
+	if err != nil {
+		return err
+	}
+	defer r.end()
+	if !r.allowed {
+		if _, err := c.post(ctx, a, dryRun, body); err != nil && !isCode(err, http.StatusConflict) {
+			return err
+		}
+		r.allowed = true
+	}
+	return nil
 }

@@ -209,7 +209,7 @@ func (w *waiter) explain(ctx context.Context, seen resource.Observed) (*resource
 		// This is the one chance to name the container, so a lost request is sent again.
 		for try := 0; client != nil; try++ {
 			evidence, final, err = health.Explain(ctx, client, w.live.decode())
-			if err == nil || apierrors.IsForbidden(err) || try == explainRetries || !sleep(ctx, resource.Backoff(try, 400*time.Millisecond)) {
+			if err == nil || apierrors.IsForbidden(err) || try == explainRetries || resource.Sleep(ctx, resource.Backoff(try, 400*time.Millisecond)) != nil {
 				break
 			}
 		}

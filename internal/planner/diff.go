@@ -21,7 +21,7 @@ const diffsAtOnce = 16
 // diffAll gives each task that this unit writes its step.
 func (d *draft) diffAll(ctx context.Context) error {
 	d.findGates(ctx)
-	onlyCreates := d.Mode != Preview && len(d.foreign) == 0 && len(d.rec.Inventory) == 0 &&
+	d.onlyCreates = d.Mode != Preview && len(d.foreign) == 0 && len(d.rec.Inventory) == 0 &&
 		!slices.ContainsFunc(d.Tasks, func(t Task) bool { return t.Owned && t.Step.Intent.Have.Exists })
 
 	// What has references is planned after what it refers to, and Jobs once it
@@ -33,7 +33,7 @@ func (d *draft) diffAll(ctx context.Context) error {
 	for i, t := range d.Tasks {
 		if t.Owned && len(t.Source.Refs) == 0 && !t.Source.RunsOnce {
 			done[i] = true
-			group.Go(func() error { problems[i] = d.diff(ctx, &d.Tasks[i], onlyCreates); return nil })
+			group.Go(func() error { problems[i] = d.diff(ctx, &d.Tasks[i]); return nil })
 		}
 	}
 	_ = group.Wait() // the goroutines report through problems
@@ -48,7 +48,7 @@ func (d *draft) diffAll(ctx context.Context) error {
 				inOrder(place)
 			}
 		}
-		problems[i] = d.diff(ctx, &d.Tasks[i], onlyCreates)
+		problems[i] = d.diff(ctx, &d.Tasks[i])
 	}
 	for i, t := range d.Tasks {
 		if !t.Source.RunsOnce {
@@ -59,7 +59,7 @@ func (d *draft) diffAll(ctx context.Context) error {
 	for i, t := range d.Tasks {
 		inOrder(i)
 		if t.Source.Hook != "" && d.due(t.Source) {
-			problems[i] = d.diffHook(ctx, &d.Tasks[i], onlyCreates)
+			problems[i] = d.diffHook(ctx, &d.Tasks[i])
 		}
 	}
 	for i, err := range problems {
@@ -110,9 +110,9 @@ func (d *draft) output(ref resource.Ref) (string, bool) {
 	return value, ok
 }
 
-func (d *draft) diff(ctx context.Context, t *Task, onlyCreates bool) error {
+func (d *draft) diff(ctx context.Context, t *Task) error {
 	in := &t.Step.Intent
-	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), onlyCreates, d.gates
+	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), d.onlyCreates, d.gates
 	want, have := in.Want, in.Have
 	entry := d.State.Claims(want.ID).Entry
 	touch, touched := d.rec.Touched()[want.ID]
@@ -252,7 +252,7 @@ func (d *draft) upgrading() bool {
 	})
 }
 
-func (d *draft) diffHook(ctx context.Context, t *Task, onlyCreates bool) error {
+func (d *draft) diffHook(ctx context.Context, t *Task) error {
 	in := t.Step.Intent
 	if in.Have.Err != nil {
 		return in.Have.Err
@@ -266,7 +266,7 @@ func (d *draft) diffHook(ctx context.Context, t *Task, onlyCreates bool) error {
 		d.wait("ManagedElsewhere", t.Source.ID, "%s is managed by %s; stop it there first", t.Source.ID, in.Have.Rival)
 		return nil
 	}
-	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), onlyCreates, d.gates
+	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), d.onlyCreates, d.gates
 	in.Run = d.State.Keyed(d.Goal.Content.Objects + strconv.Itoa(d.rec.Retries))
 	if err := d.ask(ctx, t, in); err != nil {
 		return err

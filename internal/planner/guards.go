@@ -30,11 +30,10 @@ func (w *World) stillWanted(owner string, e journal.Entry) string {
 		return ""
 	}
 	for _, unit := range w.order {
-		content := w.units[unit].Content
-		if content == nil || e.Undone && unit == owner {
+		if e.Undone && unit == owner {
 			continue
 		}
-		for _, r := range content.Resources {
+		for _, r := range w.units[unit].Content.All() {
 			if e.Resource.Holds(r.ID) {
 				return fmt.Sprintf("it contains %s of %s", r.ID, unit)
 			}

@@ -89,6 +89,8 @@ type draft struct {
 	// of them that another unit writes.
 	gates   []*resource.Resource
 	foreign []*resource.Resource
+	// onlyCreates is true if no live object can be disturbed, so that no step needs a dry run.
+	onlyCreates bool
 	// underKept has what the leavers that are kept stand on.
 	underKept map[resource.ID]bool
 	// leaves has the deletes and forgets that follow the tasks.
