@@ -83,11 +83,10 @@ func resolveAddon(ctx context.Context, j *job[spec.Addon]) error {
 		return nil
 	}
 	chosenFor, chosen, _ := strings.Cut(val(j.have).Tags[addonTag], " ")
-	if j.want.Version = chosen; chosenFor != kubernetes {
-		infos, err := shared(ctx, j.scope, "versions of "+j.want.Name+" "+kubernetes, func() ([]types.AddonInfo, error) {
-			return all(ctx, j.eks().DescribeAddonVersions, &eks.DescribeAddonVersionsInput{AddonName: &j.want.Name, KubernetesVersion: &kubernetes},
-				func(page *eks.DescribeAddonVersionsOutput) []types.AddonInfo { return page.Addons })
-		})
+	j.want.Version = chosen
+	if chosenFor != kubernetes {
+		infos, err := listed(ctx, j.scope, "versions of "+j.want.Name+" "+kubernetes, j.eks().DescribeAddonVersions, &eks.DescribeAddonVersionsInput{AddonName: &j.want.Name, KubernetesVersion: &kubernetes},
+			func(page *eks.DescribeAddonVersionsOutput) []types.AddonInfo { return page.Addons })
 		if err != nil {
 			return err
 		}

@@ -13,13 +13,7 @@ func addresses() kind {
 	return driver[spec.Address]{
 		byTag: true, retag: retagEC2,
 		read: func(ctx context.Context, s *scope, _ spec.Address) (*live[spec.Address], error) {
-			out, err := shared(ctx, s, "addresses", func() (*ec2.DescribeAddressesOutput, error) {
-				return s.ec2().DescribeAddresses(ctx, &ec2.DescribeAddressesInput{Filters: tagged()})
-			})
-			if err != nil {
-				return nil, err
-			}
-			_, found, err := findTagged[spec.Address](s, out.Addresses, func(a types.Address) (*string, []types.Tag) { return a.AllocationId, a.Tags })
+			_, found, err := findTagged[spec.Address](ctx, s, listAddresses, func(a types.Address) (*string, []types.Tag) { return a.AllocationId, a.Tags })
 			return found, err
 		},
 		create: func(ctx context.Context, j *job[spec.Address]) error {
@@ -30,4 +24,11 @@ func addresses() kind {
 			return done(j.ec2().ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: &j.have.handle}))
 		},
 	}
+}
+
+func listAddresses(ctx context.Context, s *scope) ([]types.Address, error) {
+	out, err := shared(ctx, s, "addresses", func() (*ec2.DescribeAddressesOutput, error) {
+		return s.ec2().DescribeAddresses(ctx, &ec2.DescribeAddressesInput{Filters: tagged()})
+	})
+	return val(out).Addresses, err
 }

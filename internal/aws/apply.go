@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -101,7 +100,7 @@ func (d driver[S]) converge(ctx context.Context, j *job[S], in resource.Intent, 
 	if err := d.resolved(ctx, j); err != nil {
 		return seen, err
 	}
-	handle, changed := j.have.handle, len(j.changes()) > 0
+	changed := len(j.changes()) > 0
 	set, unset := j.tagGap(in)
 	if !changed && len(set)+len(unset) == 0 {
 		return seen, nil
@@ -109,22 +108,7 @@ func (d driver[S]) converge(ctx context.Context, j *job[S], in resource.Intent, 
 	if err := d.judged(j, &resource.Step{}); err != nil {
 		return seen, err
 	}
-	// Tags come last where they can, because some record that an update was made.
-	calls := []func() error{
-		func() error {
-			if !changed || d.update == nil {
-				return nil
-			}
-			return d.update(ctx, j)
-		},
-		func() error { return d.retag(ctx, j.scope, handle, set, unset) },
-	}
-	if len(set)+len(unset) == 0 {
-		calls = calls[:1]
-	} else if d.tagsFirst {
-		slices.Reverse(calls)
-	}
-	if err := inTurn(calls, func(call func() error) error { return call() }); err != nil {
+	if err := d.write(ctx, j, changed, set, unset); err != nil {
 		return seen, err
 	}
 	seen, ok, err := d.lookUntil(ctx, j, in, time.Now().Add(j.options.Consistency), func() (bool, error) {
@@ -144,6 +128,25 @@ func (d driver[S]) converge(ctx context.Context, j *job[S], in resource.Intent, 
 	return seen, err
 }
 
+// write sets tags last where it can, because some record that an update was made.
+func (d driver[S]) write(ctx context.Context, j *job[S], changed bool, set map[string]string, unset []string) error {
+	retag := len(set)+len(unset) > 0
+	if retag && d.tagsFirst {
+		if err := d.retag(ctx, j.scope, j.have.handle, set, unset); err != nil {
+			return err
+		}
+	}
+	if changed && d.update != nil {
+		if err := d.update(ctx, j); err != nil {
+			return err
+		}
+	}
+	if retag && !d.tagsFirst {
+		return d.retag(ctx, j.scope, j.have.handle, set, unset)
+	}
+	return nil
+}
+
 // unfinished is what Apply returns of a change that is left for Wait. Its
 // fingerprint matches no later one, or going back to this state by hand would
 // not be seen as drift.
@@ -160,11 +163,11 @@ func (d driver[S]) delete(ctx context.Context, j *job[S], in resource.Intent, se
 	}
 	err := unlessMissing(d.remove(ctx, j))
 	if busy(err) {
-		in := &blocked{error: err}
+		refusal := &blocked{error: err}
 		if d.users != nil {
-			in.by = d.users(ctx, j)
+			refusal.by = d.users(ctx, j)
 		}
-		return seen, in
+		return seen, refusal
 	}
 	if err != nil {
 		return seen, err

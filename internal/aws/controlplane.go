@@ -41,46 +41,6 @@ func controlPlanes() kind {
 	}
 }
 
-// keep leaves a setting that cannot go back as it is.
-func (j *job[S]) keep(what string, want *string, have string) {
-	if *want != have {
-		j.kept = append(j.kept, fmt.Sprintf("its %s stays %s, because that cannot be undone", what, have))
-		*want = have
-	}
-}
-
-func retagEKS(ctx context.Context, s *scope, arn string, set map[string]string, unset []string) error {
-	return retagWith(set, unset,
-		func() error {
-			return done(s.eks().TagResource(ctx, &eks.TagResourceInput{ResourceArn: &arn, Tags: set}))
-		},
-		func() error {
-			return done(s.eks().UntagResource(ctx, &eks.UntagResourceInput{ResourceArn: &arn, TagKeys: unset}))
-		})
-}
-
-func eksLive[S any](arn *string, created *time.Time, tags map[string]string) *live[S] {
-	return &live[S]{UID: val(arn) + "@" + val(created).UTC().Format(time.RFC3339Nano), handle: val(arn), Tags: tags,
-		health: ready(), outputs: map[string]string{spec.OutputARN: val(arn)}}
-}
-
-// describeCluster returns nil if there is no such cluster.
-func describeCluster(ctx context.Context, s *scope, name string) (*types.Cluster, error) {
-	out, err := shared(ctx, s, "cluster "+name, func() (*eks.DescribeClusterOutput, error) {
-		return s.eks().DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
-	})
-	return val(out).Cluster, unlessMissing(err)
-}
-
-// runningCluster returns nil unless the cluster can hold anything.
-func runningCluster(ctx context.Context, s *scope, name string) (*types.Cluster, error) {
-	cluster, err := describeCluster(ctx, s, name)
-	if status := val(cluster).Status; status != types.ClusterStatusActive && status != types.ClusterStatusUpdating {
-		return nil, err
-	}
-	return cluster, nil
-}
-
 func readControlPlane(ctx context.Context, s *scope, _ spec.ControlPlane) (*live[spec.ControlPlane], error) {
 	cluster, err := describeCluster(ctx, s, s.id.Name)
 	if cluster == nil {
@@ -132,16 +92,6 @@ func judgeUpgrade(j *job[spec.ControlPlane], step *resource.Step) error {
 		return fmt.Errorf("runs %s and cannot go straight to %s, because EKS upgrades one minor version at a time: set version to %q first", have, want, next)
 	}
 	return nil
-}
-
-func compareVersions(a, b string) int {
-	numbers := func(version string) []int {
-		return each(strings.Split(version, "."), func(part string) int {
-			n, _ := strconv.Atoi(part) // validation has seen to the form
-			return n
-		})
-	}
-	return slices.Compare(numbers(a), numbers(b))
 }
 
 func logging(enabled []string) *types.Logging {
@@ -199,67 +149,6 @@ func updateControlPlane(ctx context.Context, j *job[spec.ControlPlane]) error {
 	out, err := j.eks().UpdateClusterConfig(ctx, config)
 	j.noteUpdate(*name, "", val(out).Update)
 	return err
-}
-
-type startedUpdate struct {
-	update types.Update
-	at     time.Time
-}
-
-// noteUpdate remembers an update, or an older one that failed would be taken
-// for it until it is listed.
-func (s *scope) noteUpdate(cluster, addon string, update *types.Update) {
-	if update != nil {
-		s.asked.set(cluster+"/"+addon, startedUpdate{*update, time.Now()})
-	}
-}
-
-// lastUpdate returns the newest update of a cluster or of one of its add-ons,
-// or the zero one.
-func lastUpdate(ctx context.Context, s *scope, cluster string, addon *string) (last types.Update, err error) {
-	ids, err := all(ctx, s.eks().ListUpdates, &eks.ListUpdatesInput{Name: &cluster, AddonName: addon},
-		func(page *eks.ListUpdatesOutput) []string { return page.UpdateIds })
-	if err != nil {
-		return last, err
-	}
-	if own, ok := s.asked.get(cluster + "/" + val(addon)); ok && time.Since(own.at) < 4*s.options.Consistency && !slices.Contains(ids, val(own.update.Id)) {
-		return own.update, nil
-	}
-	for _, id := range ids {
-		// The list has no order, and an update that has ended never changes.
-		update, ok := s.updates.get(id)
-		if !ok {
-			out, err := s.eks().DescribeUpdate(ctx, &eks.DescribeUpdateInput{Name: &cluster, AddonName: addon, UpdateId: &id})
-			if err != nil {
-				return last, err
-			}
-			if update = val(out.Update); update.Status != types.UpdateStatusInProgress {
-				s.updates.set(id, update)
-			}
-		}
-		if !val(update.CreatedAt).Before(val(last.CreatedAt)) {
-			last = update
-		}
-	}
-	return last, nil
-}
-
-func updateErrors(update types.Update) string {
-	reasons := each(update.Errors, func(e types.ErrorDetail) string { return string(e.ErrorCode) + ": " + val(e.ErrorMessage) })
-	return strings.Join(append([]string{fmt.Sprintf("%s %s", update.Type, update.Status)}, reasons...), ": ")
-}
-
-// awaitUpdate says what is awaited of the update that should close the job's
-// gap, and returns that update.
-func awaitUpdate[S any](ctx context.Context, j *job[S], cluster string, addon *string) (awaited string, last types.Update, err error) {
-	if awaited = j.pending(); awaited == "" {
-		return "", last, nil
-	}
-	last, err = lastUpdate(ctx, j.scope, cluster, addon)
-	if last.Status == types.UpdateStatusFailed || last.Status == types.UpdateStatusCancelled {
-		err = unhealthy(j.id, "UpdateFailed", "%s", updateErrors(last))
-	}
-	return awaited, last, err
 }
 
 // watchControlPlane waits for the update, and then for the API server.

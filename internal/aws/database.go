@@ -57,10 +57,8 @@ func retagRDS(ctx context.Context, s *scope, arn string, set map[string]string, 
 
 // describeDatabase returns nil if there is no such instance.
 func describeDatabase(ctx context.Context, s *scope) (*types.DBInstance, error) {
-	list, err := shared(ctx, s, "databases", func() ([]types.DBInstance, error) {
-		return all(ctx, s.rds().DescribeDBInstances, &rds.DescribeDBInstancesInput{},
-			func(page *rds.DescribeDBInstancesOutput) []types.DBInstance { return page.DBInstances })
-	})
+	list, err := listed(ctx, s, "databases", s.rds().DescribeDBInstances, &rds.DescribeDBInstancesInput{},
+		func(page *rds.DescribeDBInstancesOutput) []types.DBInstance { return page.DBInstances })
 	if i := slices.IndexFunc(list, func(db types.DBInstance) bool { return val(db.DBInstanceIdentifier) == s.id.Name }); i >= 0 {
 		return &list[i], nil
 	}
@@ -113,18 +111,6 @@ func resolveDatabase(_ context.Context, j *databaseJob) error {
 			j.want.Storage = have.Storage
 		}
 	}
-	return nil
-}
-
-// judgeEngine lets a version go up, for good, and never down.
-func judgeEngine(step *resource.Step, engine, have, want string) error {
-	if have == want {
-		return nil
-	}
-	if compareVersions(want, have) < 0 {
-		return fmt.Errorf("runs %s %s and cannot go back to %s", engine, have, want)
-	}
-	irreversible(step, "upgrades %s from %s to %s, which cannot be undone", engine, have, want)
 	return nil
 }
 

@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/aws/spec"
@@ -89,6 +90,14 @@ type job[S any] struct {
 	// undo is true while rolling back, and kept says what it cannot take back.
 	undo bool
 	kept []string
+}
+
+// keep leaves a setting that cannot go back as it is.
+func (j *job[S]) keep(what string, want *string, have string) {
+	if *want != have {
+		j.kept = append(j.kept, fmt.Sprintf("its %s stays %s, because that cannot be undone", what, have))
+		*want = have
+	}
 }
 
 func ready() resource.Health { return resource.Health{Ready: true} }

@@ -39,9 +39,14 @@ func retagEC2(ctx context.Context, s *scope, id string, set map[string]string, u
 	})
 }
 
-// findTagged returns the item whose IDTag names the scope's resource, with a
-// live record whose spec is left to fill in. The record is nil if there is none.
-func findTagged[S, T any](s *scope, items []T, identify func(T) (id *string, tags []types.Tag)) (item T, found *live[S], err error) {
+// findTagged returns the listed item whose IDTag names the scope's resource, with
+// a live record whose spec is left to fill in. The record is nil if there is none.
+func findTagged[S, T any](ctx context.Context, s *scope, list func(context.Context, *scope) ([]T, error),
+	identify func(T) (id *string, tags []types.Tag)) (item T, found *live[S], err error) {
+	items, err := list(ctx, s)
+	if err != nil {
+		return item, nil, err
+	}
 	for _, candidate := range items {
 		id, tags := identify(candidate)
 		m := ec2TagMap(tags)

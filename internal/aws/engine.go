@@ -92,8 +92,8 @@ func (d driver[S]) lookUntil(ctx context.Context, j *job[S], in resource.Intent,
 		if ok, err := enough(); ok || err != nil || last {
 			return seen, ok, err
 		}
-		if err := pause(ctx, j.options.WaitInterval/5); err != nil {
-			return seen, false, err
+		if resource.Sleep(ctx, j.options.WaitInterval/5) != nil {
+			return seen, false, ctx.Err()
 		}
 	}
 }

@@ -39,15 +39,13 @@ func internetGateways() kind {
 	}
 }
 
+func listInternetGateways(ctx context.Context, s *scope) ([]types.InternetGateway, error) {
+	return listed(ctx, s, "internet gateways", s.ec2().DescribeInternetGateways, &ec2.DescribeInternetGatewaysInput{Filters: tagged()},
+		func(page *ec2.DescribeInternetGatewaysOutput) []types.InternetGateway { return page.InternetGateways })
+}
+
 func readInternetGateway(ctx context.Context, s *scope, _ spec.InternetGateway) (*live[spec.InternetGateway], error) {
-	list, err := shared(ctx, s, "internet gateways", func() ([]types.InternetGateway, error) {
-		return all(ctx, s.ec2().DescribeInternetGateways, &ec2.DescribeInternetGatewaysInput{Filters: tagged()},
-			func(page *ec2.DescribeInternetGatewaysOutput) []types.InternetGateway { return page.InternetGateways })
-	})
-	if err != nil {
-		return nil, err
-	}
-	gateway, found, err := findTagged[spec.InternetGateway](s, list, func(g types.InternetGateway) (*string, []types.Tag) { return g.InternetGatewayId, g.Tags })
+	gateway, found, err := findTagged[spec.InternetGateway](ctx, s, listInternetGateways, func(g types.InternetGateway) (*string, []types.Tag) { return g.InternetGatewayId, g.Tags })
 	if found != nil && len(gateway.Attachments) > 0 {
 		found.Spec.VPC = val(gateway.Attachments[0].VpcId)
 	}

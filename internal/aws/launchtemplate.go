@@ -75,10 +75,8 @@ func findRevision(ctx context.Context, s *scope, id, revision string) (*types.La
 }
 
 func readLaunchTemplate(ctx context.Context, s *scope, _ spec.LaunchTemplate) (*live[spec.LaunchTemplate], error) {
-	list, err := shared(ctx, s, "launch templates", func() ([]types.LaunchTemplate, error) {
-		return all(ctx, s.ec2().DescribeLaunchTemplates, &ec2.DescribeLaunchTemplatesInput{},
-			func(page *ec2.DescribeLaunchTemplatesOutput) []types.LaunchTemplate { return page.LaunchTemplates })
-	})
+	list, err := listed(ctx, s, "launch templates", s.ec2().DescribeLaunchTemplates, &ec2.DescribeLaunchTemplatesInput{},
+		func(page *ec2.DescribeLaunchTemplatesOutput) []types.LaunchTemplate { return page.LaunchTemplates })
 	i := slices.IndexFunc(list, func(t types.LaunchTemplate) bool { return val(t.LaunchTemplateName) == s.id.Name })
 	if i < 0 {
 		return nil, err

@@ -25,17 +25,16 @@ func natGateways() kind {
 	}
 }
 
+func listNATGateways(ctx context.Context, s *scope) ([]types.NatGateway, error) {
+	return listed(ctx, s, "nat gateways", s.ec2().DescribeNatGateways, &ec2.DescribeNatGatewaysInput{Filter: tagged()},
+		func(page *ec2.DescribeNatGatewaysOutput) []types.NatGateway {
+			// A deleted gateway is listed, with its tags, for about an hour.
+			return slices.DeleteFunc(page.NatGateways, func(g types.NatGateway) bool { return g.State == types.NatGatewayStateDeleted })
+		})
+}
+
 func readNATGateway(ctx context.Context, s *scope, _ spec.NATGateway) (*live[spec.NATGateway], error) {
-	list, err := shared(ctx, s, "nat gateways", func() ([]types.NatGateway, error) {
-		list, err := all(ctx, s.ec2().DescribeNatGateways, &ec2.DescribeNatGatewaysInput{Filter: tagged()},
-			func(page *ec2.DescribeNatGatewaysOutput) []types.NatGateway { return page.NatGateways })
-		// A deleted gateway is listed, with its tags, for about an hour.
-		return slices.DeleteFunc(list, func(g types.NatGateway) bool { return g.State == types.NatGatewayStateDeleted }), err
-	})
-	if err != nil {
-		return nil, err
-	}
-	gateway, found, err := findTagged[spec.NATGateway](s, list, func(g types.NatGateway) (*string, []types.Tag) { return g.NatGatewayId, g.Tags })
+	gateway, found, err := findTagged[spec.NATGateway](ctx, s, listNATGateways, func(g types.NatGateway) (*string, []types.Tag) { return g.NatGatewayId, g.Tags })
 	if found == nil {
 		return nil, err
 	}

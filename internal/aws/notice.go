@@ -49,10 +49,6 @@ func announce(j *poolJob, refresh string, phase RefreshPhase, message string) {
 // announceFailure tells of the error that ends a refresh.
 func announceFailure(j *poolJob, refresh string, err error) {
 	if failure, ok := errors.AsType[*resource.Unhealthy](err); ok {
-		phase := RefreshFailed
-		if failure.Evidence.Reason == string(RefreshCancelled) {
-			phase = RefreshCancelled
-		}
-		announce(j, refresh, phase, failure.Evidence.Message)
+		announce(j, refresh, RefreshFailed, failure.Evidence.Message)
 	}
 }

@@ -32,12 +32,10 @@ func readPodIdentity(ctx context.Context, s *scope, want spec.PodIdentity) (*liv
 	if cluster, err := runningCluster(ctx, s, want.Cluster); cluster == nil {
 		return nil, err
 	}
-	list, err := shared(ctx, s, "pod identities of "+want.Cluster, func() ([]types.PodIdentityAssociationSummary, error) {
-		return all(ctx, s.eks().ListPodIdentityAssociations, &eks.ListPodIdentityAssociationsInput{ClusterName: &want.Cluster},
-			func(page *eks.ListPodIdentityAssociationsOutput) []types.PodIdentityAssociationSummary {
-				return page.Associations
-			})
-	})
+	list, err := listed(ctx, s, "pod identities of "+want.Cluster, s.eks().ListPodIdentityAssociations, &eks.ListPodIdentityAssociationsInput{ClusterName: &want.Cluster},
+		func(page *eks.ListPodIdentityAssociationsOutput) []types.PodIdentityAssociationSummary {
+			return page.Associations
+		})
 	for _, summary := range list {
 		if val(summary.Namespace) != want.Namespace || val(summary.ServiceAccount) != want.ServiceAccount {
 			continue

@@ -124,13 +124,13 @@ func abandonRefresh(ctx context.Context, j *poolJob) error {
 		return err
 	}
 	last, err := lastRefresh(ctx, j.scope)
-	if err == nil && cancellable(last) && o.matches(last) {
-		err = cancelRefresh(ctx, j)
-	}
 	if err != nil {
 		return err
 	}
 	if cancellable(last) && o.matches(last) {
+		if err := cancelRefresh(ctx, j); err != nil {
+			return err
+		}
 		announce(j, val(last.InstanceRefreshId), RefreshCancelled, "the refresh was cancelled, because its change was paused, rolled back or replaced")
 	}
 	return withdrawOrder(ctx, j)

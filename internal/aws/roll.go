@@ -25,7 +25,7 @@ type roll struct {
 	// These are read anew for each check.
 	*poolJob
 	group *types.AutoScalingGroup
-	api   cluster
+	api   *incluster.Client
 	nodes []incluster.Node
 }
 
@@ -204,13 +204,11 @@ func (r *roll) advance(ctx context.Context, o order) (string, error) {
 		}
 		return fmt.Sprintf("refresh %s: %d%% done", last.Status, val(last.PercentageComplete)), nil
 	case ours && last.Status != types.InstanceRefreshStatusSuccessful:
-		reason := "RefreshFailed"
+		phase := RefreshFailed
 		if last.Status == types.InstanceRefreshStatusCancelled {
-			reason = "RefreshCancelled"
+			phase = RefreshCancelled
 		}
-		failure := unhealthy(r.id, reason, "%s", strings.TrimSuffix(fmt.Sprintf("the refresh ended as %s: %s", last.Status, val(last.StatusReason)), ": "))
-		announceFailure(r.poolJob, id, failure)
-		return "", cmp.Or(withdrawOrder(ctx, r.poolJob), failure)
+		return "", r.fail(ctx, id, phase, strings.TrimSuffix(fmt.Sprintf("the refresh ended as %s: %s", last.Status, val(last.StatusReason)), ": "))
 	}
 
 	// The group was read before the refresh, which may have ended in between.
@@ -221,9 +219,7 @@ func (r *roll) advance(ctx context.Context, o order) (string, error) {
 	stale := outdated(r.group, o.Template, o.Version)
 	switch {
 	case stale > 0 && ours:
-		failure := unhealthy(r.id, "RefreshFailed", "the refresh left %s as they were; is one on standby or protected from scale-in?", count(stale, "node"))
-		announceFailure(r.poolJob, id, failure)
-		return "", cmp.Or(withdrawOrder(ctx, r.poolJob), failure)
+		return "", r.fail(ctx, id, RefreshFailed, "the refresh left "+count(stale, "node")+" as they were; is one on standby or protected from scale-in?")
 	case stale > 0:
 		return r.start(ctx, o, last, stale)
 	case len(held(r.group)) > 0 || r.joining():
@@ -235,6 +231,12 @@ func (r *roll) advance(ctx context.Context, o order) (string, error) {
 		announce(r.poolJob, id, RefreshSucceeded, "every node now runs template version "+o.Version)
 	}
 	return "finishing the refresh", withdrawOrder(ctx, r.poolJob)
+}
+
+// fail ends the order of a refresh that did not replace every node.
+func (r *roll) fail(ctx context.Context, refresh string, phase RefreshPhase, message string) error {
+	announce(r.poolJob, refresh, phase, message)
+	return cmp.Or(withdrawOrder(ctx, r.poolJob), unhealthy(r.id, string(phase), "%s", message))
 }
 
 func (r *roll) start(ctx context.Context, o order, last types.InstanceRefresh, stale int) (string, error) {

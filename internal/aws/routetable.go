@@ -38,10 +38,8 @@ func routeTables() kind {
 }
 
 func listRouteTables(ctx context.Context, s *scope, what string, filters []types.Filter) ([]types.RouteTable, error) {
-	return shared(ctx, s, "route tables "+what, func() ([]types.RouteTable, error) {
-		return all(ctx, s.ec2().DescribeRouteTables, &ec2.DescribeRouteTablesInput{Filters: filters},
-			func(page *ec2.DescribeRouteTablesOutput) []types.RouteTable { return page.RouteTables })
-	})
+	return listed(ctx, s, "route tables "+what, s.ec2().DescribeRouteTables, &ec2.DescribeRouteTablesInput{Filters: filters},
+		func(page *ec2.DescribeRouteTablesOutput) []types.RouteTable { return page.RouteTables })
 }
 
 func associated(a types.RouteTableAssociation) bool {
@@ -49,11 +47,10 @@ func associated(a types.RouteTableAssociation) bool {
 }
 
 func readRouteTable(ctx context.Context, s *scope, _ spec.RouteTable) (*live[spec.RouteTable], error) {
-	list, err := listRouteTables(ctx, s, "", tagged())
-	if err != nil {
-		return nil, err
+	ours := func(ctx context.Context, s *scope) ([]types.RouteTable, error) {
+		return listRouteTables(ctx, s, "", tagged())
 	}
-	table, found, err := findTagged[spec.RouteTable](s, list, func(t types.RouteTable) (*string, []types.Tag) { return t.RouteTableId, t.Tags })
+	table, found, err := findTagged[spec.RouteTable](ctx, s, ours, func(t types.RouteTable) (*string, []types.Tag) { return t.RouteTableId, t.Tags })
 	if found == nil {
 		return nil, err
 	}

@@ -29,33 +29,33 @@ func securityGroups() kind {
 
 // listSecurityGroups includes the groups of others, which may be a rule's source.
 func listSecurityGroups(ctx context.Context, s *scope) ([]types.SecurityGroup, error) {
-	return shared(ctx, s, "security groups", func() ([]types.SecurityGroup, error) {
-		return all(ctx, s.ec2().DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{MaxResults: new(int32(1000))},
-			func(page *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup { return page.SecurityGroups })
-	})
+	return listed(ctx, s, "security groups", s.ec2().DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{MaxResults: new(int32(1000))},
+		func(page *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup { return page.SecurityGroups })
 }
 
 func readSecurityGroup(ctx context.Context, s *scope, _ spec.SecurityGroup) (*live[spec.SecurityGroup], error) {
-	groups, err := listSecurityGroups(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	group, found, err := findTagged[spec.SecurityGroup](s, groups, func(g types.SecurityGroup) (*string, []types.Tag) { return g.GroupId, g.Tags })
+	group, found, err := findTagged[spec.SecurityGroup](ctx, s, listSecurityGroups, func(g types.SecurityGroup) (*string, []types.Tag) { return g.GroupId, g.Tags })
 	if found == nil {
 		return nil, err
 	}
-	found.Spec.VPC = val(group.VpcId)
+	groups, _ := listSecurityGroups(ctx, s) // the batch's answer, which has just succeeded
+	found.Spec = spec.SecurityGroup{VPC: val(group.VpcId), Ingress: ingress(group, groups)}
+	return found, nil
+}
+
+// ingress returns a group's rules, apart from those of controllers.
+func ingress(group types.SecurityGroup, groups []types.SecurityGroup) (rules []spec.Rule) {
 	for _, p := range group.IpPermissions {
 		add := func(source, description *string) {
 			rule := spec.Rule{Protocol: val(p.IpProtocol), Source: val(source)}
 			if rule.Protocol != spec.AnyProtocol {
 				rule.FromPort, rule.ToPort = val(p.FromPort), val(p.ToPort)
 			}
-			if rule.Source == found.handle {
+			if rule.Source == val(group.GroupId) {
 				rule.Source = spec.Self
 			}
 			if !controllersRule(rule.Source, val(description), groups) {
-				found.Spec.Ingress = append(found.Spec.Ingress, rule)
+				rules = append(rules, rule)
 			}
 		}
 		for _, r := range p.IpRanges {
@@ -71,7 +71,7 @@ func readSecurityGroup(ctx context.Context, s *scope, _ spec.SecurityGroup) (*li
 			add(r.GroupId, r.Description)
 		}
 	}
-	return found, nil
+	return rules
 }
 
 // controllersRule recognises the rules of EKS and of load-balancer controllers:

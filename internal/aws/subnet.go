@@ -31,15 +31,13 @@ func subnets() kind {
 	}
 }
 
+func listSubnets(ctx context.Context, s *scope) ([]types.Subnet, error) {
+	return listed(ctx, s, "subnets", s.ec2().DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: tagged()},
+		func(page *ec2.DescribeSubnetsOutput) []types.Subnet { return page.Subnets })
+}
+
 func readSubnet(ctx context.Context, s *scope, _ spec.Subnet) (*live[spec.Subnet], error) {
-	list, err := shared(ctx, s, "subnets", func() ([]types.Subnet, error) {
-		return all(ctx, s.ec2().DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: tagged()},
-			func(page *ec2.DescribeSubnetsOutput) []types.Subnet { return page.Subnets })
-	})
-	if err != nil {
-		return nil, err
-	}
-	subnet, found, err := findTagged[spec.Subnet](s, list, func(n types.Subnet) (*string, []types.Tag) { return n.SubnetId, n.Tags })
+	subnet, found, err := findTagged[spec.Subnet](ctx, s, listSubnets, func(n types.Subnet) (*string, []types.Tag) { return n.SubnetId, n.Tags })
 	if found != nil {
 		found.Spec = spec.Subnet{VPC: val(subnet.VpcId), CIDR: val(subnet.CidrBlock), Zone: val(subnet.AvailabilityZone), PublicIPs: val(subnet.MapPublicIpOnLaunch)}
 		found.health = healthOf(string(subnet.State), subnet.State == types.SubnetStateAvailable, false)

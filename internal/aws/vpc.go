@@ -25,15 +25,13 @@ func vpcs() kind {
 	}
 }
 
+func listVPCs(ctx context.Context, s *scope) ([]types.Vpc, error) {
+	return listed(ctx, s, "vpcs", s.ec2().DescribeVpcs, &ec2.DescribeVpcsInput{Filters: tagged()},
+		func(page *ec2.DescribeVpcsOutput) []types.Vpc { return page.Vpcs })
+}
+
 func readVPC(ctx context.Context, s *scope, _ spec.VPC) (*live[spec.VPC], error) {
-	list, err := shared(ctx, s, "vpcs", func() ([]types.Vpc, error) {
-		return all(ctx, s.ec2().DescribeVpcs, &ec2.DescribeVpcsInput{Filters: tagged()},
-			func(page *ec2.DescribeVpcsOutput) []types.Vpc { return page.Vpcs })
-	})
-	if err != nil {
-		return nil, err
-	}
-	vpc, found, err := findTagged[spec.VPC](s, list, func(v types.Vpc) (*string, []types.Tag) { return v.VpcId, v.Tags })
+	vpc, found, err := findTagged[spec.VPC](ctx, s, listVPCs, func(v types.Vpc) (*string, []types.Tag) { return v.VpcId, v.Tags })
 	if found == nil {
 		return nil, err
 	}

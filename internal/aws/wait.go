@@ -76,8 +76,8 @@ func (d driver[S]) poll(ctx context.Context, j *job[S], in resource.Intent, w re
 			told = awaited
 			w.Progress(j.id.String() + ": " + awaited)
 		}
-		if err := pause(ctx, j.options.WaitInterval); err != nil {
-			return seen, err
+		if resource.Sleep(ctx, j.options.WaitInterval) != nil {
+			return seen, ctx.Err()
 		}
 		// An outage of AWS itself counts towards nothing: it says nothing of the
 		// change, and no rollback could be made during it.

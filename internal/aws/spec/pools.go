@@ -44,7 +44,7 @@ func (b *builder) pools(plane resource.ID, before []resource.ID) []resource.ID {
 		if all, own := b.AWS.Refresh.Token, pool.Refresh.Token; all+own != "" {
 			launch.RefreshToken = resource.Sum(all, own)[:12]
 		}
-		name := PoolName(b.Name, pool.Name)
+		name := poolName(b.Name, pool.Name)
 		template := b.add(part{kind: KindLaunchTemplate, name: name, spec: launch, after: keys})
 		pools = append(pools, b.add(part{kind: KindNodePool, name: name, tags: b.poolTags(pool),
 			// Waiting for the earlier pools is what rolls them one at a time.
@@ -57,9 +57,9 @@ func (b *builder) pools(plane resource.ID, before []resource.ID) []resource.ID {
 	return pools
 }
 
-// PoolName is the name of a pool's Auto Scaling group and launch template. A
+// poolName is the name of a pool's Auto Scaling group and launch template. A
 // pool's own name holds no dot, so no two clusters' pools can collide.
-func PoolName(cluster, pool string) string { return fit(cluster+"."+pool, 125) }
+func poolName(cluster, pool string) string { return fit(cluster+"."+pool, 125) }
 
 func refresh(own, all manifest.AWSRefresh) Refresh {
 	duration := func(own, all *manifest.Duration, otherwise time.Duration) time.Duration {
@@ -80,7 +80,7 @@ func refresh(own, all manifest.AWSRefresh) Refresh {
 func (s Site) poolTags(pool manifest.AWSNodePool) map[string]string {
 	const autoscaler = "k8s.io/cluster-autoscaler/"
 	tags := map[string]string{
-		"Name":                            PoolName(s.Name, pool.Name),
+		"Name":                            poolName(s.Name, pool.Name),
 		"kubernetes.io/cluster/" + s.Name: "owned",
 		autoscaler + "enabled":            "true",
 		autoscaler + s.Name:               "owned",

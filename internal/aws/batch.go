@@ -1,0 +1,60 @@
+package aws
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/windlass-cd/windlass/internal/resource"
+)
+
+// A batch shares the answers of reads between the resources of one Observe.
+type batch struct {
+	*Provider
+	answers table[question, *answer]
+}
+
+type question struct {
+	place
+	what string
+}
+
+type answer struct {
+	once  sync.Once
+	value any
+	err   error
+}
+
+func (p *Provider) batch() *batch { return &batch{Provider: p} }
+
+// A scope is what a driver works with: one resource, its clients and a batch.
+type scope struct {
+	*session
+	*batch
+	id resource.ID
+}
+
+// refresh forgets what was read.
+func (s *scope) refresh() { s.batch = s.Provider.batch() }
+
+// shared makes a read once per batch, with a few tries if it may pass.
+func shared[T any](ctx context.Context, s *scope, what string, read func() (T, error)) (T, error) {
+	a := s.answers.first(question{s.place, what}, &answer{})
+	a.once.Do(func() {
+		for try := 1; ; try++ {
+			a.value, a.err = read()
+			if try == 3 || !mayPass(a.err) || resource.Sleep(ctx, time.Duration(try)*s.options.WaitInterval/10) != nil {
+				return
+			}
+		}
+	})
+	value, _ := a.value.(T)
+	return value, a.err
+}
+
+// listed is all, made once per batch.
+func listed[In, Page, Option, Item any](ctx context.Context, s *scope, what string,
+	call func(context.Context, *In, ...Option) (*Page, error), in *In, items func(*Page) []Item) ([]Item, error) {
+	// all moves the request's cursor, so each try starts from a copy.
+	return shared(ctx, s, what, func() ([]Item, error) { return all(ctx, call, new(*in), items) })
+}
