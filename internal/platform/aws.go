@@ -63,6 +63,6 @@ func (m onAWS) store(b *build, app *App) (store, error) {
 	for _, name := range app.Spec.Needs.Buckets {
 		s.Buckets = append(s.Buckets, bucket{RequestedName: name, Name: site.BucketName(consumer, name)})
 	}
-	b.cloud(site.Buckets(consumer, app.Spec.Needs.Buckets, app.Namespace, app.Accounts(), b.env.Spec.Providers.ObjectStore.AWS)...)
+	b.cloud(site.Buckets(consumer, app.Spec.Needs.Buckets, app.Namespace, app.accounts(), b.env.Spec.Providers.ObjectStore.AWS)...)
 	return s, nil
 }

@@ -263,10 +263,12 @@ func (b *build) endpoints(c *appConfig, app *App) {
 		w := &app.Spec.Workloads[i]
 		e := endpoint{App: app.Name, Name: w.Name, Hostname: hostname(app.Namespace, app.Name+"-"+w.Name)}
 		public, private := b.env.ports(w)
-		if e.Port = private; private != 0 {
+		if private != 0 {
+			e.Port = private
 			c.PrivateEndpoints = append(c.PrivateEndpoints, e)
 		}
-		if e.Port = public; public != 0 {
+		if public != 0 {
+			e.Port = public
 			_, path := b.route(app, w)
 			e.APIPath, e.APIPaths = app.Name+"-"+w.Name, []string{path}
 			c.Endpoints = append(c.Endpoints, e)

@@ -27,8 +27,8 @@ type App struct {
 	sourceAccounts string
 }
 
-// Accounts lists the ServiceAccounts of the workloads that get the App's config.
-func (a *App) Accounts() []string {
+// accounts lists the ServiceAccounts of the workloads that get the App's config.
+func (a *App) accounts() []string {
 	accounts := strings.Fields(a.sourceAccounts)
 	for _, w := range a.Spec.Workloads {
 		accounts = append(accounts, a.Name+"-"+w.Name)

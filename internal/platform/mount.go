@@ -52,7 +52,8 @@ func (b *build) publish(app *App, c *appConfig) error {
 		m.hash = keyed([]byte(salt), string(all))
 	}
 	values[saltKey] = salt
-	secret := &corev1.Secret{TypeMeta: kind("v1", "Secret"), ObjectMeta: b.meta(m.namespace, m.secret), Type: corev1.SecretTypeOpaque, StringData: values}
+	secret := b.secret(m.namespace, m.secret)
+	secret.StringData = values
 	b.add(secret).refs = len(b.out.external) > 0 || len(app.Spec.Needs.Owners()) > 0
 	b.out.mount = m
 	return nil

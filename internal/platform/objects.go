@@ -58,6 +58,10 @@ func (b *build) namespace() error {
 	return nil
 }
 
+func (b *build) secret(namespace, name string) *corev1.Secret {
+	return &corev1.Secret{TypeMeta: kind("v1", "Secret"), ObjectMeta: b.meta(namespace, name), Type: corev1.SecretTypeOpaque}
+}
+
 func (b *build) service(namespace, name string, ports ...corev1.ServicePort) *corev1.Service {
 	selector := map[string]string{podLabel: name}
 	return &corev1.Service{

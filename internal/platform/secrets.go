@@ -10,13 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/windlass-cd/windlass/internal/kube/object"
-	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -99,92 +96,10 @@ func (b *build) credentials(namespace, name string, keys ...string) map[string]s
 }
 
 func (b *build) keep(namespace, name string, values map[string]string) {
-	secret := &corev1.Secret{TypeMeta: kind("v1", "Secret"), ObjectMeta: b.meta(namespace, name), Type: corev1.SecretTypeOpaque, StringData: values}
+	secret := b.secret(namespace, name)
+	secret.StringData = values
 	secret.Annotations = map[string]string{object.HoldsDataAnnotation: "true"}
 	b.add(secret)
-}
-
-// settings reads a Secret that something else owns. Its errors name keys, never values.
-type settings struct {
-	name string
-	data map[string][]byte
-	// unread is true if the cluster cannot be asked.
-	unread bool
-	err    error
-}
-
-// settings reads a Secret with the rights of the moment.
-func (b *build) settings(namespace, name string) *settings {
-	s := &settings{name: "Secret " + namespace + "/" + name, unread: b.options.Live == nil}
-	s.data = b.read(Read{APIVersion: "v1", Kind: "Secret", Namespace: namespace, Name: name})
-	if s.unread {
-		b.out.Preview = true
-	} else if s.data == nil {
-		s.err = fmt.Errorf("%s %w", s.name, errMissing)
-	}
-	return s
-}
-
-// provided reads a Secret that the Environment names.
-func (b *build) provided(ref *manifest.SecretRef) *settings {
-	defer b.asAgent()()
-	return b.settings(cmp.Or(ref.Namespace, b.env.Namespace), ref.Name)
-}
-
-func (s *settings) fail(format string, args ...any) {
-	s.err = cmp.Or(s.err, fmt.Errorf("%s: %s", s.name, fmt.Sprintf(format, args...)))
-}
-
-// optional returns the value of the first of the keys that has one. The newline
-// that echo and editors leave at its end is no part of it.
-func (s *settings) optional(keys ...string) string {
-	for _, key := range keys {
-		value := strings.TrimRight(string(s.data[key]), "\r\n")
-		if !utf8.ValidString(value) {
-			s.fail("the key %s is not text", key)
-		} else if value != "" {
-			return value
-		}
-	}
-	return ""
-}
-
-func (s *settings) text(keys ...string) string {
-	if s.unread {
-		return resource.Unknown
-	}
-	value := s.optional(keys...)
-	if value == "" {
-		s.fail("has no key %s", keys[0])
-	}
-	return value
-}
-
-func (s *settings) port(usual int32, keys ...string) int32 {
-	return s.parsePort(keys[0], s.optional(keys...), usual)
-}
-
-func (s *settings) parsePort(key, text string, usual int32) int32 {
-	if text == "" {
-		return usual
-	}
-	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
-	if err != nil || port == 0 {
-		s.fail("the key %s holds no valid port", key)
-	}
-	return int32(port)
-}
-
-func (s *settings) flag(usual bool, key string) bool {
-	text := s.optional(key)
-	if text == "" {
-		return usual
-	}
-	on, err := strconv.ParseBool(text)
-	if err != nil {
-		s.fail("the key %s must be true or false", key)
-	}
-	return on
 }
 
 // pullSecrets returns the Environment's pull secrets for pods in a namespace,
@@ -205,7 +120,8 @@ func (b *build) pullSecrets(namespace string) (refs []corev1.LocalObjectReferenc
 				return nil, fmt.Errorf("pull secret: %w", source.err)
 			}
 			name = fit(owner+"-"+ref.Name, 253)
-			secret := &corev1.Secret{TypeMeta: kind("v1", "Secret"), ObjectMeta: b.meta(namespace, name), Type: corev1.SecretTypeOpaque, Data: source.data}
+			secret := b.secret(namespace, name)
+			secret.Data = source.data
 			if source.data[corev1.DockerConfigJsonKey] != nil {
 				secret.Type = corev1.SecretTypeDockerConfigJson
 			} else if source.data[corev1.DockerConfigKey] != nil {

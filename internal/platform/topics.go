@@ -41,7 +41,8 @@ func (b *build) topics() []topicSpec {
 			t.Config = merged(t.Config)
 			for _, key := range slices.Sorted(maps.Keys(want.Config)) {
 				value, ok := mergeSetting(key, t.Config[key], want.Config[key])
-				if t.Config[key] = value; !ok {
+				t.Config[key] = value
+				if !ok {
 					b.warnf("topic %s keeps %.60q at %.60q, although the App %s asks for %.60q", t.TopicName, key, value, app.Name, want.Config[key])
 				}
 			}

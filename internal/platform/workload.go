@@ -267,7 +267,8 @@ func (b *build) job(w *manifest.Workload, meta metav1.ObjectMeta, template corev
 		suspend = &w.Suspend
 	}
 	if w.KindName() == manifest.Job {
-		if spec.Suspend = suspend; w.Hook != "" {
+		spec.Suspend = suspend
+		if w.Hook != "" {
 			meta.Annotations[object.HookAnnotation] = w.Hook
 		}
 		b.add(&batchv1.Job{TypeMeta: kind("batch/v1", "Job"), ObjectMeta: meta, Spec: spec})
