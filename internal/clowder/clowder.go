@@ -136,7 +136,8 @@ func (im *importer) addClowder(d *document) {
 	switch d.kind {
 	case "ClowdEnvironment":
 		e := &environment{document: d}
-		if im.fail(d.decode(&e.clowdEnvironment)); im.first(d, "") {
+		im.fail(d.decode(&e.clowdEnvironment))
+		if im.first(d, "") {
 			im.environments, im.envs[d.name] = append(im.environments, e), e
 		}
 	case "ClowdApp":
@@ -145,7 +146,8 @@ func (im *importer) addClowder(d *document) {
 		if err == nil && a.Spec.EnvName == "" {
 			err = d.errorf("spec", "spec.envName is missing")
 		}
-		if im.fail(err); im.first(d, a.Spec.EnvName) {
+		im.fail(err)
+		if im.first(d, a.Spec.EnvName) {
 			im.apps = append(im.apps, a)
 		}
 	case "ClowdJobInvocation":

@@ -23,16 +23,12 @@ type document struct {
 	notes []*yamldoc.Error
 }
 
-// errorf words a remark at a field's line, or at that of the nearest one around it.
-func (d *document) errorf(field, format string, args ...any) error {
-	return d.at(field, format, args...)
-}
-
 func (d *document) note(field, format string, args ...any) {
-	d.notes = append(d.notes, d.at(field, format, args...))
+	d.notes = append(d.notes, d.errorf(field, format, args...))
 }
 
-func (d *document) at(field, format string, args ...any) *yamldoc.Error {
+// errorf words a remark at a field's line, or at that of the nearest one around it.
+func (d *document) errorf(field, format string, args ...any) *yamldoc.Error {
 	e := &yamldoc.Error{File: d.file, Line: d.root.Line, Cause: fmt.Sprintf(format, args...)}
 	for ; field != ""; field = field[:max(strings.LastIndexAny(field, ".["), 0)] {
 		if line, ok := d.lines[field]; ok {

@@ -51,32 +51,42 @@ func Init(dir string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r, layout := Result{}, "starter"
-	if r.Adopted, err = holdsObjects(files, ".", rules, map[string]bool{}); err != nil {
+	adopted, err := holdsObjects(files, ".", rules, map[string]bool{})
+	if err != nil {
 		return Result{}, err
-	} else if r.Adopted {
+	}
+	layout := "starter"
+	if adopted {
 		layout = "adopter"
 	}
+	written, err := write(dir, layout, files)
+	if err != nil {
+		for _, name := range written {
+			_ = os.Remove(filepath.Join(dir, name)) // the first error is the one to report
+		}
+		return Result{}, err
+	}
+	return Result{Files: written, Adopted: adopted}, nil
+}
+
+// write copies a layout into dir, and names what it wrote even if it then failed.
+func write(dir, layout string, files tree.Tree) (written []string, err error) {
 	err = fs.WalkDir(layouts, layout, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		data, err := layouts.ReadFile(name)
-		if name = filepath.FromSlash(strings.TrimPrefix(name, layout+"/")); err == nil {
-			err = create(filepath.Join(dir, name), keepRelease(files, data))
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			r.Files = append(r.Files, name)
+		name = filepath.FromSlash(strings.TrimPrefix(name, layout+"/"))
+		if err := create(filepath.Join(dir, name), keepRelease(files, data)); err != nil {
+			return err
 		}
-		return err
+		written = append(written, name)
+		return nil
 	})
-	if err != nil {
-		for _, name := range r.Files {
-			_ = os.Remove(filepath.Join(dir, name)) // the first error is the one to report
-		}
-		return Result{}, err
-	}
-	return r, nil
+	return written, err
 }
 
 // keepRelease names the release of a folder that is a chart. With no manifest it
