@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -48,8 +49,11 @@ type searched struct {
 // Find reads the manifests in or under dir. Its only error is a damaged tree.
 func (f *Finder) Find(t tree.Tree, dir string) (*Set, error) {
 	s := &search{
-		tree: t, before: *f, visited: make(map[string]bool, len(f.folders)), set: &Set{Via: map[string]string{}},
-		after: Finder{make(map[string]*parsed, len(f.files)), make(map[string]*searched, len(f.folders))},
+		tree:    t,
+		before:  *f,
+		after:   Finder{make(map[string]*parsed, len(f.files)), make(map[string]*searched, len(f.folders))},
+		visited: make(map[string]bool, len(f.folders)),
+		set:     &Set{Via: map[string]string{}},
 	}
 	// Links come last, so that a file is known by its own name where it can be.
 	s.links = []string{dir}
@@ -59,6 +63,9 @@ func (f *Finder) Find(t tree.Tree, dir string) (*Set, error) {
 	if s.broken != nil {
 		return nil, s.broken
 	}
+	for _, p := range s.missed {
+		s.after.files[p.name] = cmp.Or(s.after.files[p.name], p)
+	}
 	*f = s.after
 	slices.SortFunc(s.set.Files, func(a, b *File) int { return strings.Compare(a.Name, b.Name) })
 	return s.set, nil
@@ -67,6 +74,9 @@ func (f *Finder) Find(t tree.Tree, dir string) (*Set, error) {
 type search struct {
 	tree          tree.Tree
 	before, after Finder
+	// missed held a manifest, and lie where the search could not go. A link may
+	// still lead to one.
+	missed []*parsed
 	// irregular counts the links and errors that were met.
 	irregular int
 	visited   map[string]bool
@@ -178,8 +188,9 @@ func (s *search) file(name string, entry tree.Entry) *parsed {
 			s.unreadable(name, err, false)
 			return nil
 		}
-		file := parse(name, data, p != nil && p.file != nil)
-		if p = (&parsed{name: name, hash: entry.Hash}); file.Declares() {
+		held := p != nil && p.file != nil
+		p = &parsed{name: name, hash: entry.Hash}
+		if file := parse(name, data, held); file.Declares() {
 			p.file = file
 		}
 	}
@@ -188,24 +199,27 @@ func (s *search) file(name string, entry tree.Entry) *parsed {
 }
 
 func (s *search) take(p *parsed) {
-	if s.after.files[p.name] = p; p.file != nil {
-		s.set.Files = append(s.set.Files, p.file)
-		if s.via != "" {
-			s.set.Via[p.name] = s.via
-		}
+	s.after.files[p.name] = p
+	if p.file == nil {
+		return
+	}
+	s.set.Files = append(s.set.Files, p.file)
+	if s.via != "" {
+		s.set.Via[p.name] = s.via
 	}
 }
 
 // unreadable reports a file or folder if it matters or held a manifest before.
 // Otherwise it is the business of whichever source reads it.
 func (s *search) unreadable(name string, err error, matters bool) {
-	if s.irregular++; errors.Is(err, tree.ErrBroken) {
+	s.irregular++
+	if errors.Is(err, tree.ErrBroken) {
 		s.broken = err
 		return
 	}
 	for held, p := range s.before.files {
 		if p.file != nil && Within(held, name) {
-			s.after.files[held], matters = p, true
+			s.missed, matters = append(s.missed, p), true
 		}
 	}
 	if !matters {
