@@ -260,12 +260,6 @@ func (t *AWSTaint) validate(c checker) {
 
 func (r *AWSRefresh) validate(c checker) {
 	awsBetween(c, "minHealthyPercent", r.MinHealthyPercent, 0, 100)
-	if r.Warmup != nil && *r.Warmup < 0 {
-		c.errorf("warmup", "must be 0 or more")
-	}
-	if r.Cooldown != nil && *r.Cooldown < 0 {
-		c.errorf("cooldown", "must be 0 or more")
-	}
 	if r.DrainTimeout != nil && *r.DrainTimeout <= 0 {
 		c.errorf("drainTimeout", "must be more than 0")
 	}

@@ -64,10 +64,6 @@ func printable(text string) string {
 	return text
 }
 
-func isNull(n *yaml.Node) bool {
-	return n == nil || n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null"
-}
-
 func (d *decoder) mismatch(n *yaml.Node, field, want string) {
 	got := fmt.Sprintf("%.60q", n.Value)
 	switch n.Kind {
@@ -81,7 +77,7 @@ func (d *decoder) mismatch(n *yaml.Node, field, want string) {
 
 // decode fills v, which is addressable, from n.
 func (d *decoder) decode(n *yaml.Node, v reflect.Value, field string, tag reflect.StructTag) {
-	if isNull(n) {
+	if yamldoc.IsNull(n) {
 		return
 	}
 	if d.decodeSpecial(n, v, field) {
@@ -225,7 +221,7 @@ func (d *decoder) decodeList(n *yaml.Node, v reflect.Value, field string, tag re
 	for i, item := range items {
 		at := field + "[" + strconv.Itoa(i) + "]"
 		d.place.lines[at] = item.Line
-		if isNull(item) {
+		if yamldoc.IsNull(item) {
 			d.fault(at, "is empty")
 		}
 		d.decode(item, v.Index(i), at, tag)
@@ -270,7 +266,7 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, field string) {
 func (d *decoder) decodeField(key, value *yaml.Node, v reflect.Value, fields []structField, parent string) {
 	at := join(parent, key.Value)
 	if i := slices.IndexFunc(fields, func(f structField) bool { return f.name == key.Value }); i >= 0 {
-		if !isNull(value) {
+		if !yamldoc.IsNull(value) {
 			d.place.lines[at] = key.Line
 		}
 		d.decode(value, v.FieldByIndex(fields[i].index), at, fields[i].tag)

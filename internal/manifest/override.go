@@ -65,7 +65,7 @@ func targets(app *App, spec *yaml.Node, c checker) []*Instance {
 	var instances []*Instance
 	add := func(field string, names []string) {
 		// A list whose entries were commented out must not fall back to local.
-		if n := yamldoc.Field(spec, field); n != nil && isNull(n) {
+		if n := yamldoc.Field(spec, field); n != nil && yamldoc.IsNull(n) {
 			c.errorf(field, "is empty; write [] to deploy the App nowhere")
 		}
 		if len(names) > maxTargets {
@@ -135,7 +135,7 @@ func mergePatch(target, patch *yaml.Node) *yaml.Node {
 		}
 	}
 	for i := 0; i+1 < len(patch.Content); i += 2 {
-		if key, value := patch.Content[i], patch.Content[i+1]; !isNull(value) {
+		if key, value := patch.Content[i], patch.Content[i+1]; !yamldoc.IsNull(value) {
 			merged.Content = append(merged.Content, key, mergePatch(old[key.Value], value))
 		}
 	}
@@ -145,7 +145,7 @@ func mergePatch(target, patch *yaml.Node) *yaml.Node {
 // without returns a mapping less one key. Anything absent is an empty mapping.
 func without(n *yaml.Node, key string) *yaml.Node {
 	rest := &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"}
-	if isNull(n) {
+	if yamldoc.IsNull(n) {
 		return rest
 	}
 	for i := 0; i+1 < len(n.Content); i += 2 {

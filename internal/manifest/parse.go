@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -78,7 +79,7 @@ func (f *File) add(root *yaml.Node, line int) {
 		return
 	}
 	kinds := []string{KindApp, KindCluster, KindEnvironment}
-	known := kind == KindApp || kind == KindCluster || kind == KindEnvironment
+	known := slices.Contains(kinds, kind)
 	fault := func(field, format string, args ...any) {
 		if n := yamldoc.Field(root, field); n != nil {
 			line = n.Line
