@@ -134,3 +134,23 @@ func TestOneKustomizationsSchemaReachesNoOther(t *testing.T) {
 	}
 	all.Wait()
 }
+
+func TestAwkwardScalarsEqualKustomizeBuild(t *testing.T) {
+	widget := func(name string, spec ...string) string {
+		return "---\napiVersion: a.io/v1\nkind: Widget\nmetadata: {name: " + name + "}\nspec:\n  " + strings.Join(spec, "\n  ") + "\n"
+	}
+	replace := func(key, name, field string) string {
+		return "- {source: {kind: ConfigMap, fieldPath: data." + key + "}, targets: [{select: {name: " + name + "}, fieldPaths: [spec." + field + "], options: {create: true}}]}\n"
+	}
+	f := files{
+		"a.yaml": configMap("from") + "data: {number: '3', flag: 'true', empty: '', time: '2001-01-01 10:00:00', lines: \"a\\n b\\n\"}\n" +
+			widget("typed", "count: 1", "flag: false", "text: '1'", "lines: x") + widget("patched", "port: '80'", "flag: 'false'", "count: 1") +
+			widget("kept", "a: '007'", "b: 1.30", "c: null", "d: ~", "e: 2001-01-01", "f: '2001-01-01'") + widget("empty", "{}") + widget("time", "{}"),
+		"patch.yaml": widget("patched", "port: 8080", "flag: true", "count: '2'"),
+		"kustomization.yaml": "resources: [a.yaml]\npatches: [{path: patch.yaml}]\nreplacements:\n" +
+			replace("number", "typed", "count") + replace("flag", "typed", "flag") + replace("number", "typed", "text") +
+			replace("lines", "typed", "lines") + replace("number", "typed", "added") + replace("empty", "empty", "added") + replace("time", "time", "added"),
+	}
+	want := printed(t, exec.Command(programs.Require(t, programs.Kustomize, "kustomize"), "build", onDisk(t, f, nil)))
+	equal(t, want, bodies(mustRender(t, shared, f, render.Request{})))
+}

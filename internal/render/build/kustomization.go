@@ -327,20 +327,18 @@ func (c kustomization) stageYAML(file string, data []byte) ([]byte, error) {
 	return encode(docs...)
 }
 
-// stageText is for schemas, which are large and hold no variables.
-func stageText(file string, data []byte) ([]byte, error) { return yamldoc.Text(file, data) }
-
 // stageConfiguration stages patches and the other files that steer a build.
 func (c kustomization) stageConfiguration() error {
 	files := slices.DeleteFunc(c.items("patchesStrategicMerge", "configurations"), isInline)
 	for _, item := range c.items("patches", "patchesJson6902", "replacements") {
 		files = append(files, itemsOf(item, "path")...)
 	}
+	// Schemas are large and hold no variables, so they are not parsed.
 	schemas := c.items("crds")
 	if openapi := c.field("openapi"); openapi != nil {
 		schemas = append(schemas, itemsOf(openapi, "path")...)
 	}
 	return errors.Join(
 		each(c.builder, files, func(n *yaml.Node) error { return c.at(n, c.stageEntry(n, c.stageYAML)) }),
-		each(c.builder, schemas, func(n *yaml.Node) error { return c.at(n, c.stageEntry(n, stageText)) }))
+		each(c.builder, schemas, func(n *yaml.Node) error { return c.at(n, c.stageEntry(n, yamldoc.Text)) }))
 }

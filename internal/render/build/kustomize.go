@@ -1,9 +1,7 @@
 package build
 
 import (
-	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -98,13 +96,7 @@ func (k *kustomize) build(dir place) (err error) {
 	}
 	return each(k.builder, built.Resources(), func(r *resource.Resource) error {
 		from := k.declarationOf(r, dir)
-		// The library's own MarshalJSON goes by way of YAML text, a fifth of a build.
-		var fields map[string]any
-		var data []byte
-		err := r.YNode().Decode(&fields)
-		if err == nil {
-			data, err = json.Marshal(fields)
-		}
+		data, err := asJSON(&r.RNode)
 		if err != nil {
 			return fmt.Errorf("%s: %s %s cannot be written as JSON; quote keys that are not strings", from.origin, r.GetKind(), r.GetName())
 		}
@@ -222,36 +214,4 @@ func (k *kustomize) twice(text string) string {
 		return ""
 	}
 	return " (declared at " + strings.Join(origins, " and ") + ")"
-}
-
-// encode writes documents in the plainest YAML, which the library reads right.
-func encode(docs ...yamldoc.Document) ([]byte, error) {
-	var out bytes.Buffer
-	for i, d := range docs {
-		if i > 0 {
-			out.WriteString("---\n")
-		}
-		simplify(d.Root)
-		e := yaml.NewEncoder(&out)
-		e.SetIndent(2)
-		if e.Encode(d.Root) != nil || e.Close() != nil {
-			return nil, yamldoc.Errorf(d.File, d.Line, "the document cannot be written as YAML")
-		}
-	}
-	return out.Bytes(), nil
-}
-
-func simplify(n *yaml.Node) {
-	n.HeadComment, n.FootComment = "", ""
-	if !strings.HasPrefix(n.LineComment, declarationMark) {
-		n.LineComment = ""
-	}
-	n.Style &^= yaml.FlowStyle
-	// The encoder can change the blanks in a scalar of several lines.
-	if n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 || strings.Contains(n.Value, "\n") {
-		n.Style = n.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
-	}
-	for _, child := range n.Content {
-		simplify(child)
-	}
 }
