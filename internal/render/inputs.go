@@ -18,7 +18,7 @@ type inputs struct {
 	outside *outside
 	// files are those of the main tree; for another repository's, its commit stands.
 	files  []fileSighting
-	others map[build.Ask]sighting
+	others []otherSighting
 	// folder is the tree's hash of the source's own folder.
 	folder  string
 	used    build.Used
@@ -45,6 +45,12 @@ type fileSighting struct {
 	Inside bool
 }
 
+// otherSighting is one of something beyond the main tree.
+type otherSighting struct {
+	ask build.Ask
+	sighting
+}
+
 // seal starts a result with what the session saw.
 func (s *session) seal(used build.Used) Result {
 	in := &inputs{outside: s.outside, used: used, request: s.req.sum(used), folder: s.req.folderHash(s.tree)}
@@ -53,10 +59,8 @@ func (s *session) seal(used build.Used) Result {
 	for a, seen := range s.seen {
 		if a.Verb <= build.Read {
 			in.files = append(in.files, fileSighting{a.Verb, a.Name, seen.sum, seen.hash, seen.direct && within(a.Name, s.req.Path)})
-		} else if in.others == nil {
-			in.others = map[build.Ask]sighting{a: seen}
 		} else {
-			in.others[a] = seen
+			in.others = append(in.others, otherSighting{a, seen})
 		}
 		switch {
 		case seen.failed:
@@ -130,12 +134,7 @@ func (r Result) Fresh(ctx context.Context, t tree.Tree, req Request) bool {
 		}
 	}
 	s.repos = map[build.Repo]tree.Tree{}
-	for a, before := range in.others {
-		if !s.unchanged(ctx, a, before) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(in.others, func(o otherSighting) bool { return !s.unchanged(ctx, o.ask, o.sighting) })
 }
 
 func (s *session) unchanged(ctx context.Context, a build.Ask, before sighting) bool {

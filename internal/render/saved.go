@@ -3,7 +3,6 @@ package render
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/gob"
 	"fmt"
 	"os"
@@ -61,12 +60,9 @@ func (s *saved) find(ctx context.Context, o *outside, t tree.Tree, req Request) 
 	if s == nil {
 		return Result{}, false
 	}
-	data, err := os.ReadFile(s.file(req))
-	if err != nil || len(data) < sha256.Size || sha256.Sum256(data[sha256.Size:]) != [sha256.Size]byte(data) {
-		return Result{}, false
-	}
 	var r savedResult
-	if gob.NewDecoder(bytes.NewReader(data[sha256.Size:])).Decode(&r) != nil {
+	data, ok := readCached(s.file(req))
+	if !ok || gob.NewDecoder(bytes.NewReader(data)).Decode(&r) != nil {
 		return Result{}, false
 	}
 	r.Result.inputs = &inputs{outside: o, request: r.Request, folder: r.Folder, files: r.Files, used: r.Used}
@@ -84,9 +80,7 @@ func (s *saved) keep(req Request, r Result) {
 	}
 	var data bytes.Buffer
 	if gob.NewEncoder(&data).Encode(savedResult{r, in.request, in.folder, in.files, in.used}) == nil {
-		// The checksum also guards against two commands that write at once.
-		sum := sha256.Sum256(data.Bytes())
-		_ = os.WriteFile(s.file(req), append(sum[:], data.Bytes()...), 0o600)
+		_ = writeCached(s.file(req), data.Bytes())
 	}
 }
 

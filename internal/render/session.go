@@ -110,9 +110,10 @@ func (s *session) file(a build.Ask) (reply build.Reply, seen sighting, err error
 		}
 		seen.sum = resource.Sum(fmt.Sprintf("%#v", reply.Entries))
 	default:
+		// In this order, the hash of a work tree's file is that of what was read.
 		var e tree.Entry
-		if e, err = t.Stat(real); err == nil {
-			reply.Data, err = t.ReadFile(real)
+		if reply.Data, err = t.ReadFile(real); err == nil {
+			e, err = t.Stat(real)
 		}
 		seen.sum, seen.hash = resource.Sum(string(reply.Data)), e.Hash
 	}

@@ -114,7 +114,7 @@ func (d *disk) isSubmodule(dir string) bool {
 
 func (d *disk) Size(n Node) (int64, error) {
 	if n.Kind == Symlink {
-		target, err := d.Read(n)
+		target, err := content(n)
 		return int64(len(target)), err
 	}
 	info, err := os.Lstat(n.ID)
@@ -124,7 +124,25 @@ func (d *disk) Size(n Node) (int64, error) {
 	return info.Size(), nil
 }
 
+// Read keeps the hashes true to what it returns. Otherwise what was made of a
+// file that is edited meanwhile would be remembered under its former hash.
 func (d *disk) Read(n Node) ([]byte, error) {
+	data, err := content(n)
+	if err != nil || len(data) > maxHashedSize {
+		return data, err
+	}
+	raw := sha256.Sum256(data)
+	sum := hex.EncodeToString(raw[:])
+	if old, known := d.hashes.Swap(n.ID, sum); known && old != sum {
+		for name := n.ID; name != filepath.Dir(name); {
+			name = filepath.Dir(name)
+			d.hashes.Delete(name)
+		}
+	}
+	return data, nil
+}
+
+func content(n Node) ([]byte, error) {
 	if n.Kind == Symlink {
 		target, err := os.Readlink(n.ID)
 		return []byte(filepath.ToSlash(target)), cause(err)
@@ -155,7 +173,7 @@ func (d *disk) hash(n Node) string {
 		fmt.Fprint(h, info.Size(), info.ModTime().UnixNano())
 	default:
 		var data []byte
-		data, err = d.Read(n)
+		data, err = content(n)
 		h.Write(data)
 	}
 	if err != nil {
