@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/gitdb"
 	"github.com/windlass-cd/windlass/internal/source/remote"
 	"github.com/windlass-cd/windlass/internal/source/tree"
@@ -119,10 +120,8 @@ func (r *Repo) writeRef(ctx context.Context, ref, message string, build func(tre
 			return Written{Commit: commit.String(), Changed: true}, err
 		}
 		tried = parent
-		select {
-		case <-time.After(rand.N(50 * time.Millisecond << min(attempt, 5))):
-		case <-ctx.Done():
-			return Written{}, context.Cause(ctx)
+		if err := resource.Sleep(ctx, rand.N(50*time.Millisecond<<min(attempt, 5))); err != nil {
+			return Written{}, err
 		}
 	}
 }

@@ -208,8 +208,7 @@ func (s *Session) hideUser(user *url.Userinfo) {
 
 func (s *Session) hide(user, secret string) {
 	if secret != "" {
-		encode := base64.StdEncoding.EncodeToString
-		s.secrets = append(s.secrets, encode([]byte(user+":"+secret)), encode([]byte(secret)), url.QueryEscape(secret), secret)
+		s.secrets = append(s.secrets, basic(user, secret), base64.StdEncoding.EncodeToString([]byte(secret)), url.QueryEscape(secret), secret)
 	}
 }
 
