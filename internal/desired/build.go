@@ -71,7 +71,7 @@ func (l *load) generate(ctx context.Context, n *node, preview bool) {
 	inputs := buildInputs{cluster: n.cluster, env: n.env, scope: n.Scope, key: string(l.facts.Key), preview: preview}
 	// A backup brings the credentials that its volumes were set up with, so none
 	// is settled until it has been restored.
-	if restore := l.byID["app/"+n.Target.Name+"/"+restoreApp]; restore != nil && restore.restores && n.env != nil && l.facts.Installed != nil {
+	if restore := l.restoreOn(n); restore != nil && n.env != nil && l.facts.Installed != nil {
 		inputs.restoring = !l.facts.Installed(restore.ID) && !l.facts.Installed(n.ID)
 		n.Deferred, n.polled = n.Deferred || inputs.restoring, n.polled || inputs.restoring
 	}

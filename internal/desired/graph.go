@@ -60,7 +60,7 @@ func (l *load) linkFoundation(n *node) {
 	if n.parent.env != nil {
 		return
 	}
-	if restore := l.byID["app/"+n.Target.Name+"/"+restoreApp]; n.env != nil && restore != nil && restore.restores {
+	if restore := l.restoreOn(n); restore != nil && n.env != nil {
 		n.need(restore, resource.Foundation, 0)
 	}
 	setup := n.cluster.Spec.Setup

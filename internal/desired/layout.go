@@ -2,54 +2,12 @@ package desired
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/windlass-cd/windlass/internal/manifest"
-	"github.com/windlass-cd/windlass/internal/platform"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
-
-// node is a unit while it is being loaded.
-type node struct {
-	*resource.Unit
-	place manifest.Place
-	// cluster, env and app are the manifests that bear on the unit; the last one
-	// that is not nil is its own. The cluster local may have none.
-	cluster *manifest.Cluster
-	env     *manifest.Environment
-	app     *manifest.Instance
-	// parent is the unit of its Environment, or else of its Cluster.
-	parent *node
-	tenant *manifest.Tenant
-	// claims are those over its manifest, even if none gives it a tenant's rights.
-	claims []claim
-	// folder is the tenant's, which its sources cannot leave.
-	folder string
-	// refused is true if it asks for more than a tenant may, or its rights are not known.
-	refused   bool
-	namespace string
-	// setting is the Environment as the platform sees it, and member the App in it.
-	setting *platform.Environment
-	member  *platform.App
-	cloud   cloud
-	// restores marks the unit that restores its Cluster's backup.
-	restores bool
-	// crossing is true if an edge joins it to a unit of another agent.
-	crossing bool
-
-	site   *site
-	memo   *memo
-	polled bool
-	// sourceFaults is true if its Errors come from its sources.
-	sourceFaults bool
-	// awaited lists the Secrets of its varsFrom that do not exist, and foreseen is
-	// true once other units are known to create them all.
-	awaited  []resource.ID
-	foreseen bool
-}
 
 // layout is what the manifests of a revision declare.
 type layout struct {
@@ -66,33 +24,6 @@ type layout struct {
 	definitions map[string]map[groupKind]bool
 	// namespaces marks each Environment whose namespace one of its own Apps renders.
 	namespaces map[*node]bool
-}
-
-func (n *node) errorf(field, format string, args ...any) {
-	n.Errors = append(n.Errors, n.place.Errorf(field, format, args...))
-}
-
-func (n *node) block(reason, format string, args ...any) {
-	if n.Blocked == nil {
-		n.Blocked = &resource.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}
-	}
-}
-
-// ready reports whether work on the unit's content can go on.
-func (n *node) ready() bool { return len(n.Errors) == 0 && n.Blocked == nil && !n.Foreign }
-
-// commons lists what the unit's manifests have in common, the outermost first.
-func (n *node) commons() (all []*manifest.Common, places []manifest.Place) {
-	if n.cluster != nil {
-		all, places = append(all, &n.cluster.Spec.Common), append(places, n.cluster.Place)
-	}
-	if n.env != nil {
-		all, places = append(all, &n.env.Spec.Common), append(places, n.env.Place)
-	}
-	if n.app != nil {
-		all, places = append(all, &n.app.Spec.Common), append(places, n.app.Place)
-	}
-	return all, places
 }
 
 func (l *load) expand(set *manifest.Set) error {
@@ -203,6 +134,14 @@ func (l *load) addRestore(cluster *node) {
 	n.restores, n.cloud.Resources = true, cluster.cloud.Restore
 }
 
+// restoreOn returns the unit that restores the backup of n's Cluster, or nil.
+func (l *layout) restoreOn(n *node) *node {
+	if restore := l.byID["app/"+n.Target.Name+"/"+restoreApp]; restore != nil && restore.restores {
+		return restore
+	}
+	return nil
+}
+
 func (l *load) addEnvironment(e *manifest.Environment) {
 	n := l.addPlace("env/", e.Metadata.Name, e.Place, e.Errors)
 	if n == nil {
@@ -309,73 +248,4 @@ func (l *layout) names(prefix string, more ...string) []string {
 		}
 	}
 	return more
-}
-
-// group shows each App the others of its Environment. One that has a fault, or
-// is in an unreadable file, counts as it last was, so that a typo in it neither
-// restarts the Apps that use it nor takes its topics away.
-func (l *load) group() {
-	valid := map[string]*node{}
-	members := map[string][]*platform.App{}
-	join := func(n *node) *platform.App {
-		member := &platform.App{Instance: n.app, Namespace: n.namespace, As: n.as(), Tenant: n.tenant}
-		members[n.app.Target] = append(members[n.app.Target], member)
-		return member
-	}
-	for _, n := range l.nodes {
-		switch old := l.valid[n.ID]; {
-		case n.app == nil:
-		case len(n.app.Errors) == 0 && !n.refused:
-			valid[n.ID] = &node{app: n.app, place: n.place, namespace: n.namespace, tenant: n.tenant}
-			n.member = join(n)
-		case old != nil:
-			valid[n.ID] = old
-			join(old)
-		case !n.refused:
-			join(n)
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(l.valid)) {
-		if l.byID[id] == nil && len(l.errors) > 0 {
-			valid[id] = l.valid[id]
-			join(valid[id])
-		}
-	}
-	l.valid = valid
-
-	settings := map[string]*platform.Environment{}
-	for _, n := range l.nodes {
-		name := n.placeName()
-		if settings[name] == nil {
-			settings[name] = platform.NewEnvironment(name, n.env, n.cluster, members[name])
-		}
-		n.setting = settings[name]
-		if n.env != nil && n.app == nil {
-			n.Info.Apps, n.Info.Prometheus = n.setting.Describe()
-		}
-		if n.member != nil && n.parentFault() == nil {
-			n.Errors = append(n.Errors, n.setting.Check(n.member)...)
-		}
-	}
-	for _, n := range l.nodes {
-		if faulty := n.parentFault(); faulty != nil {
-			n.block(ParentInvalid, "%s is invalid: %s", faulty.ID, faulty.Errors[0])
-		}
-	}
-}
-
-// placeName is the name of the Environment or Cluster that the unit is or is in.
-func (n *node) placeName() string {
-	name, _, _ := strings.Cut(n.ID[strings.Index(n.ID, "/")+1:], "/")
-	return name
-}
-
-// parentFault returns the Environment or Cluster around the unit that is invalid.
-func (n *node) parentFault() *node {
-	for p := n.parent; p != nil; p = p.parent {
-		if len(p.Errors) > 0 {
-			return p
-		}
-	}
-	return nil
 }

@@ -1,0 +1,92 @@
+package desired
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/windlass-cd/windlass/internal/manifest"
+	"github.com/windlass-cd/windlass/internal/platform"
+	"github.com/windlass-cd/windlass/internal/resource"
+)
+
+// node is a unit while it is being loaded.
+type node struct {
+	*resource.Unit
+	place manifest.Place
+	// cluster, env and app are the manifests that bear on the unit; the last one
+	// that is not nil is its own. The cluster local may have none.
+	cluster *manifest.Cluster
+	env     *manifest.Environment
+	app     *manifest.Instance
+	// parent is the unit of its Environment, or else of its Cluster.
+	parent *node
+	tenant *manifest.Tenant
+	// claims are those over its manifest, even if none gives it a tenant's rights.
+	claims []claim
+	// folder is the tenant's, which its sources cannot leave.
+	folder string
+	// refused is true if it asks for more than a tenant may, or its rights are not known.
+	refused   bool
+	namespace string
+	// setting is the Environment as the platform sees it, and member the App in it.
+	setting *platform.Environment
+	member  *platform.App
+	cloud   cloud
+	// restores marks the unit that restores its Cluster's backup.
+	restores bool
+	// crossing is true if an edge joins it to a unit of another agent.
+	crossing bool
+
+	site   *site
+	memo   *memo
+	polled bool
+	// sourceFaults is true if its Errors come from its sources.
+	sourceFaults bool
+	// awaited lists the Secrets of its varsFrom that do not exist, and foreseen is
+	// true once other units are known to create them all.
+	awaited  []resource.ID
+	foreseen bool
+}
+
+func (n *node) errorf(field, format string, args ...any) {
+	n.Errors = append(n.Errors, n.place.Errorf(field, format, args...))
+}
+
+func (n *node) block(reason, format string, args ...any) {
+	if n.Blocked == nil {
+		n.Blocked = &resource.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	}
+}
+
+// ready reports whether work on the unit's content can go on.
+func (n *node) ready() bool { return len(n.Errors) == 0 && n.Blocked == nil && !n.Foreign }
+
+// commons lists what the unit's manifests have in common, the outermost first.
+func (n *node) commons() (all []*manifest.Common, places []manifest.Place) {
+	if n.cluster != nil {
+		all, places = append(all, &n.cluster.Spec.Common), append(places, n.cluster.Place)
+	}
+	if n.env != nil {
+		all, places = append(all, &n.env.Spec.Common), append(places, n.env.Place)
+	}
+	if n.app != nil {
+		all, places = append(all, &n.app.Spec.Common), append(places, n.app.Place)
+	}
+	return all, places
+}
+
+// placeName is the name of the Environment or Cluster that the unit is or is in.
+func (n *node) placeName() string {
+	name, _, _ := strings.Cut(n.ID[strings.Index(n.ID, "/")+1:], "/")
+	return name
+}
+
+// parentFault returns the Environment or Cluster around the unit that is invalid.
+func (n *node) parentFault() *node {
+	for p := n.parent; p != nil; p = p.parent {
+		if len(p.Errors) > 0 {
+			return p
+		}
+	}
+	return nil
+}
