@@ -17,20 +17,47 @@ const (
 	placeFor = 20 * time.Second
 )
 
+// urgency says in which queue a unit waits.
+type urgency int
+
+const (
+	unqueued urgency = iota
+	// inBulk is for the many units of a large commit, and urgent for the rest, so
+	// that a rollback, a fix or a heal does not wait for a whole rollout.
+	inBulk
+	urgent
+)
+
 // lane has the units of one cluster that wait for a job, so that a cluster which
-// is slow or down holds up no other.
+// is slow or down holds up no other. A unit that became urgent is in both queues.
 type lane struct {
-	queue []string
-	taken int
+	bulk, urgent []string
+	taken        int
+}
+
+func (l *lane) next() (id string) {
+	if len(l.urgent) > 0 {
+		id, l.urgent = l.urgent[0], l.urgent[1:]
+	} else if len(l.bulk) > 0 {
+		id, l.bulk = l.bulk[0], l.bulk[1:]
+	}
+	return id
 }
 
 // look marks units to be worked on. The caller holds mu, as for all of this file.
 func (a *Agent) look(units ...string) {
+	if len(units) > lanePlaces {
+		a.mark(inBulk, units...)
+	} else {
+		a.mark(urgent, units...)
+	}
+}
+
+func (a *Agent) mark(u urgency, units ...string) {
 	for _, id := range units {
 		if s := a.slots[id]; s != nil {
-			a.dirty[id] = true
-			if !s.queued {
-				s.queued, a.noticed = true, append(a.noticed, id)
+			if a.dirty[id] = true; s.queued < u {
+				s.queued, a.noticed = u, append(a.noticed, id)
 			}
 		}
 	}
@@ -41,27 +68,41 @@ func (a *Agent) look(units ...string) {
 func (a *Agent) startJobs(ctx context.Context) {
 	w := a.world.Load()
 	for _, id := range a.noticed {
-		if s := a.slots[id]; s.job == nil {
-			l := a.laneOf(w, id)
-			l.queue = append(l.queue, id)
-		} else {
-			// Newer content ends a wait at once. The unit stays dirty until the job has ended.
-			if aim := a.aim(w, id); aim != "" && aim != s.job.aim {
-				s.job.cancel(resource.ErrAbandoned)
-			}
-			s.queued = false
-		}
+		a.enqueue(w, id)
 	}
 	a.noticed = nil
 	for cluster, l := range a.lanes {
-		for len(l.queue) > 0 && l.taken < lanePlaces {
-			id := l.queue[0]
-			l.queue, a.slots[id].queued = l.queue[1:], false
-			a.admit(ctx, w, id, l)
+		for l.taken < lanePlaces {
+			id := l.next()
+			if id == "" {
+				break
+			}
+			if s := a.slots[id]; s != nil && s.queued != unqueued && s.job == nil {
+				s.queued = unqueued
+				a.admit(ctx, w, id, l)
+			}
 		}
-		if len(l.queue) == 0 && l.taken == 0 {
+		if l.taken == 0 {
 			delete(a.lanes, cluster)
 		}
+	}
+}
+
+func (a *Agent) enqueue(w *planner.World, id string) {
+	switch s := a.slots[id]; {
+	case s == nil:
+	case s.job != nil:
+		// Newer content ends a wait at once. The unit stays dirty until the job has ended.
+		if aim := a.aim(w, id); aim != "" && aim != s.job.aim {
+			s.job.cancel(resource.ErrAbandoned)
+		}
+		s.queued = unqueued
+	case s.queued == urgent:
+		l := a.laneOf(w, id)
+		l.urgent = append(l.urgent, id)
+	case s.queued == inBulk:
+		l := a.laneOf(w, id)
+		l.bulk = append(l.bulk, id)
 	}
 }
 

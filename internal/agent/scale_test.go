@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -70,6 +71,47 @@ func TestUnitsThatWaitForHealthHoldUpNoOthers(t *testing.T) {
 		h.commit(crowd(units, func(int) string { return stuck }))
 		if written != units || !strings.Contains(h.status.Units["app/local/u0599"].Reason, "Unhealthy") {
 			t.Errorf("%d of %d were written, and the last is %+v", written, units, h.status.Units["app/local/u0599"])
+		}
+	})
+}
+
+func TestAHealGoesAheadOfALargeCommit(t *testing.T) {
+	scenario(t, func(h *history) {
+		const units = 1000
+		h.unchecked()
+		first, second := crowd(units, func(int) string { return good }), crowd(units, func(int) string { return "g2" })
+		const last = "app/local/z"
+		first.units[last], second.units[last] = objects{plain: good}, objects{plain: good}
+		h.commit(first)
+		var written []resource.ID
+		h.do(func() {
+			h.inspect = func(step resource.Step, _ *object) {
+				if written = append(written, step.ID); len(written) == 1 {
+					h.set(plain, nil)
+				}
+			}
+		})
+		h.commit(second)
+		if at := slices.Index(written, plain); at < 0 || at > units*2/3 {
+			t.Errorf("the heal was write %d of %d", at, len(written))
+		}
+	})
+}
+
+func TestManyUnitsThatShareAnObjectChangeAndLeave(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.unchecked()
+		for _, value := range []string{good, "g2"} {
+			c := crowd(300, func(int) string { return value })
+			for _, own := range c.units {
+				own[plain] = good
+			}
+			h.commit(c)
+			h.expect("app/local/u0299", journal.Healthy, id("Plain", "", "299"), value)
+		}
+		h.commit(commit{approves: true})
+		if len(h.objects)+len(h.status.Units) > 0 {
+			t.Errorf("%d objects and %d units are left", len(h.objects), len(h.status.Units))
 		}
 	})
 }

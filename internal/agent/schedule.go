@@ -30,8 +30,8 @@ type slot struct {
 	// first of them at waitingSince.
 	waits        int
 	waitingSince time.Time
-	// queued is true while the unit is noticed or in a lane.
-	queued bool
+	// queued is set while the unit is noticed or in a lane.
+	queued urgency
 	// halted keeps jobs from starting while a request is carried out.
 	halted bool
 	// memory is handed from one job to the next.
@@ -59,16 +59,12 @@ func (a *Agent) lookAtChanged(changed []string, all bool) {
 			a.slots[id] = &slot{status: journal.UnitStatus{State: journal.Progressing, Reason: "Planning"}}
 		}
 	}
-	slices.Sort(changed)
 	a.look(changed...)
 	// A unit that left git before anything of it was recorded is in no world.
 	for _, id := range slices.Concat(units, slices.Collect(maps.Keys(a.slots))) {
 		if s := a.slots[id]; all || s.job != nil || !s.atRest() || w.Left(id) {
-			a.look(id)
+			a.mark(inBulk, id)
 		}
-	}
-	for _, id := range units {
-		a.noteWaiting(id)
 	}
 }
 
@@ -181,6 +177,7 @@ func (a *Agent) start(ctx context.Context, w *planner.World, id string, footprin
 		cancel: cancel, leavePlace: leavePlace, done: make(chan struct{}),
 	}
 	s.job = j
+	a.noteWaiting(id)
 	delete(a.dirty, id)
 	for _, object := range footprint {
 		a.busy[object] = true
@@ -263,15 +260,13 @@ func (a *Agent) noteWaiting(id string) {
 	}
 }
 
-// lookAtWaiting wakes those units. One that is running may have looked just
-// before, so it runs again.
+// lookAtWaiting wakes those units, which are noted again when their job starts.
+// One that is running may have looked just before, so it runs again.
 func (a *Agent) lookAtWaiting(except string) {
 	for id := range a.waiting {
-		if id == except {
-			continue
-		}
-		if a.dirty[id] = true; a.slots[id].job == nil {
-			a.look(id)
+		if id != except {
+			delete(a.waiting, id)
+			a.mark(inBulk, id)
 		}
 	}
 }

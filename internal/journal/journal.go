@@ -20,14 +20,16 @@ import (
 type Journal struct {
 	mu    sync.RWMutex
 	units map[string]*Unit
-	// ids has the keys of units, sorted.
-	ids  []string
-	meta Meta
+	// ids has the keys of units, attempting those with an open attempt, and
+	// needing, by unit, those that need it.
+	ids, attempting names
+	needing         map[string]names
+	meta            Meta
 	// owners, holders and keepers say, by object, whose inventory, open attempt
 	// and last good have it.
 	owners  map[resource.ID]string
 	holders map[resource.ID]string
-	keepers map[resource.ID][]string
+	keepers map[resource.ID]names
 	// seq counts changes, and changed has each unit's latest that is in no segment.
 	seq     uint64
 	changed map[string]uint64
@@ -40,7 +42,8 @@ func newJournal() *Journal {
 		units:   map[string]*Unit{},
 		owners:  map[resource.ID]string{},
 		holders: map[resource.ID]string{},
-		keepers: map[resource.ID][]string{},
+		keepers: map[resource.ID]names{},
+		needing: map[string]names{},
 		changed: map[string]uint64{},
 	}
 }
@@ -70,8 +73,26 @@ func (j *Journal) Has(id string) bool {
 func (j *Journal) Units() []*Unit {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
-	units := make([]*Unit, len(j.ids))
-	for i, id := range j.ids {
+	return j.records(j.ids)
+}
+
+// Attempting returns, likewise, the records that have an open attempt.
+func (j *Journal) Attempting() []*Unit {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return j.records(j.attempting)
+}
+
+// Needing returns, likewise, the records whose Needs name a unit.
+func (j *Journal) Needing(unit string) []*Unit {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return j.records(j.needing[unit])
+}
+
+func (j *Journal) records(ids names) []*Unit {
+	units := make([]*Unit, len(ids))
+	for i, id := range ids {
 		units[i] = j.units[id]
 	}
 	return units
@@ -152,60 +173,11 @@ func (j *Journal) Change(change func(*Tx)) {
 	}
 	// An object may move between two of them, so all leave the index before any enters.
 	for id := range tx.edited {
-		u := j.unit(id)
-		for object := range u.Inventory {
-			delete(j.owners, object)
-		}
-		for object := range u.Touched() {
-			delete(j.holders, object)
-		}
+		j.release(j.unit(id))
 	}
 	for id, u := range tx.edited {
 		j.changed[id] = j.seq
 		j.put(id, u)
-	}
-}
-
-// put replaces a unit's record, or removes it if u is nil.
-func (j *Journal) put(id string, u *Unit) {
-	was := j.unit(id).LastGood()
-	place, found := slices.BinarySearch(j.ids, id)
-	if u == nil {
-		if delete(j.units, id); found {
-			j.ids = slices.Delete(j.ids, place, place+1)
-		}
-		j.keep(id, was, nil)
-		return
-	}
-	if j.units[id] = u; !found {
-		j.ids = slices.Insert(j.ids, place, id)
-	}
-	for object := range u.Inventory {
-		j.owners[object] = id
-	}
-	for object := range u.Touched() {
-		j.holders[object] = id
-	}
-	j.keep(id, was, u.LastGood())
-}
-
-// keep follows a unit from one last good content to the next.
-func (j *Journal) keep(unit string, was, now *resource.Content) {
-	if was == now {
-		return
-	}
-	for _, r := range was.All() {
-		if now.Find(r.ID) != nil {
-			continue
-		}
-		if j.keepers[r.ID] = slices.DeleteFunc(j.keepers[r.ID], func(k string) bool { return k == unit }); len(j.keepers[r.ID]) == 0 {
-			delete(j.keepers, r.ID)
-		}
-	}
-	for _, r := range now.All() {
-		if was.Find(r.ID) == nil {
-			j.keepers[r.ID] = append(j.keepers[r.ID], unit)
-		}
 	}
 }
 

@@ -88,7 +88,8 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, shared *lo
 				s.Observed = c.describe(ctx, s.want, live, shared)
 				continue
 			}
-			if unheard && s.want.As == "" && s.watch.wasAbsent(ctx, s.key) {
+			// A hook's write is no conditional create: it replaces whatever has its name.
+			if unheard && s.want.As == "" && s.want.Hook == "" && s.watch.wasAbsent(ctx, s.key) {
 				continue
 			}
 		}

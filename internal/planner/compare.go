@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -17,8 +18,8 @@ func (w *World) Same(o *World) bool {
 	return w.Revision == o.Revision && !all && len(changed) == 0
 }
 
-// Changed lists the units that differ from an earlier world, and those that share
-// an object with them. It reports all if the difference may matter to any unit.
+// Changed lists, sorted, the units that differ from an earlier world and those that
+// share an object with them. It reports all if the difference may matter to any unit.
 func (w *World) Changed(old *World) (units []string, all bool) {
 	now, was := w.Desired, old.Desired
 	if now == nil || was == nil {
@@ -27,11 +28,12 @@ func (w *World) Changed(old *World) (units []string, all bool) {
 	if now.Declared != was.Declared || !slices.Equal(now.Errors, was.Errors) || !slices.Equal(w.Refused, old.Refused) {
 		return nil, true
 	}
+	found, objects := map[string]bool{}, map[resource.ID]bool{}
 	differs := func(u *resource.Unit) {
-		units = append(units, u.ID)
+		found[u.ID] = true
 		for _, r := range u.Content.All() {
 			if r.Inventoried() {
-				units = append(units, w.Concerned(r.ID)...)
+				objects[r.ID] = true
 			}
 		}
 	}
@@ -48,7 +50,12 @@ func (w *World) Changed(old *World) (units []string, all bool) {
 			differs(before)
 		}
 	}
-	return units, false
+	for id := range objects {
+		for _, unit := range w.Concerned(id) {
+			found[unit] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(found)), false
 }
 
 func sameUnit(a, b *resource.Unit) bool {

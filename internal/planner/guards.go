@@ -54,13 +54,13 @@ func (w *World) notYet(owner string, e journal.Entry) string {
 			return "it is in the last good content of " + unit
 		}
 	}
-	for _, rec := range w.state.Units() {
-		if rec.ID != owner && rec.Attempt != nil && rec.Attempt.Content.Find(id) != nil {
+	for _, rec := range w.state.Attempting() {
+		if rec.ID != owner && rec.Attempt.Content.Find(id) != nil {
 			return "it is in the change that " + rec.ID + " has open"
 		}
-		if why := contains(e.Resource, rec); why != "" && e.Fate != resource.Forget {
-			return why
-		}
+	}
+	if why := w.contents(e.Resource); why != "" && e.Fate != resource.Forget {
+		return why
 	}
 	if e.Undone {
 		return "" // it never belonged to a good content, so no unseen unit can have come to rely on it
@@ -68,22 +68,29 @@ func (w *World) notYet(owner string, e journal.Entry) string {
 	return w.blind(owner, id)
 }
 
-// contains names an object of a unit that deleting r would take along.
-func contains(r *resource.Resource, rec *journal.Unit) string {
+// contents names an object of any unit that deleting r would take along, or returns "".
+func (w *World) contents(r *resource.Resource) string {
 	if r.Contains == nil {
 		return ""
 	}
-	for _, e := range journal.InOrder(rec.Inventory) {
-		if r.Holds(e.Resource.ID) {
-			return fmt.Sprintf("it contains %s of %s", e.Resource.ID, rec.ID)
-		}
-	}
-	for _, t := range journal.InOrder(rec.Touched()) {
-		if r.Holds(t.Want.ID) {
-			return fmt.Sprintf("it contains %s of %s", t.Want.ID, rec.ID)
+	for _, rec := range w.state.Units() {
+		inside := slices.Concat(held(r, rec.Inventory), held(r, rec.Touched()))
+		if len(inside) > 0 {
+			return fmt.Sprintf("it contains %s of %s", inside[0], rec.ID)
 		}
 	}
 	return ""
+}
+
+// held lists, sorted, the objects that deleting r would take along.
+func held[V any](r *resource.Resource, objects map[resource.ID]V) (inside []resource.ID) {
+	for id := range objects {
+		if r.Holds(id) {
+			inside = append(inside, id)
+		}
+	}
+	slices.SortFunc(inside, resource.ID.Compare)
+	return inside
 }
 
 // blind says why it cannot be known that no unit wants an object, or returns "".
@@ -111,15 +118,13 @@ func (w *World) removedAfter(unit string) string {
 	if !w.Left(unit) {
 		return ""
 	}
-	records := w.state.Units()
 	needed := []string{unit}
 	for i := 0; i < len(needed); i++ {
-		for _, rec := range records {
-			needs := slices.ContainsFunc(rec.Needs, func(d resource.Dependency) bool { return d.Unit == needed[i] })
-			if !needs || !w.Left(rec.ID) || slices.Contains(needed, rec.ID) {
+		for _, rec := range w.state.Needing(needed[i]) {
+			if !w.Left(rec.ID) || slices.Contains(needed, rec.ID) {
 				continue
 			}
-			if good := rec.LastGood(); good == nil || good.Digest != Removed || hasDeletes(rec, records) {
+			if good := rec.LastGood(); good == nil || good.Digest != Removed || w.hasDeletes(rec) {
 				return rec.ID + " is removed first"
 			}
 			needed = append(needed, rec.ID)
@@ -131,10 +136,9 @@ func (w *World) removedAfter(unit string) string {
 // hasDeletes leaves out Namespaces and CRDs while they wait for their contents,
 // since they could wait for the very unit that waits for this one. An empty one
 // counts: it cannot finish going once its cluster's nodes or controllers have.
-func hasDeletes(rec *journal.Unit, records []*journal.Unit) bool {
+func (w *World) hasDeletes(rec *journal.Unit) bool {
 	for _, e := range rec.Inventory {
-		holds := func(other *journal.Unit) bool { return contains(e.Resource, other) != "" }
-		if e.Fate == resource.Delete && !slices.ContainsFunc(records, holds) {
+		if e.Fate == resource.Delete && w.contents(e.Resource) == "" {
 			return true
 		}
 	}
@@ -179,9 +183,9 @@ func (p *Planner) mustStay(ctx context.Context, r *resource.Resource) (string, e
 		return "", nil
 	}
 	for _, rec := range p.State.Units() {
-		for _, e := range journal.InOrder(rec.Inventory) {
-			if r.Holds(e.Resource.ID) && (e.Resource.Keep || e.Fate == resource.Forget) {
-				return fmt.Sprintf("it contains %s, which is kept", e.Resource.ID), nil
+		for _, id := range held(r, rec.Inventory) {
+			if e := rec.Inventory[id]; e.Resource.Keep || e.Fate == resource.Forget {
+				return fmt.Sprintf("it contains %s, which is kept", id), nil
 			}
 		}
 	}
