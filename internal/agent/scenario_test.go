@@ -107,3 +107,13 @@ func TestDeclaringTheImplicitAppDeletesNothing(t *testing.T) {
 		h.expect(resource.ImplicitApp, journal.Healthy, objectIDs[2], "")
 	})
 }
+
+func TestAFailedFirstInstallListsOnlyWhatItMade(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.commit(commit{units: map[string]objects{a: {plain: "g1", other: "r2"}}})
+		h.expect(a, journal.Failed, other, "")
+		if left := h.status.Units[a].Left; len(left) != 1 || !strings.HasPrefix(left[0], plain.String()) {
+			t.Errorf("left in place: %q, want only %s", left, plain)
+		}
+	})
+}

@@ -215,6 +215,7 @@ func (a *Applier) Abort(ctx context.Context, unit string, cause error) error {
 
 // fail holds the content, and leaves the attempt to be undone or to stay.
 func (a *Applier) fail(ctx context.Context, unit string, f *failure) error {
+	unmade := a.unmade(ctx, unit)
 	return a.State.Update(ctx, func(tx *journal.Tx) {
 		rec := tx.Edit(unit)
 		attempt := rec.Attempt
@@ -229,10 +230,30 @@ func (a *Applier) fail(ctx context.Context, unit string, f *failure) error {
 		if why := staysPut(rec); why != "" {
 			attempt.Phase = journal.Stopped
 			for _, t := range journal.InOrder(attempt.Touched) {
-				hold.Left = append(hold.Left, fmt.Sprintf("%s: %s", t.Want.ID, why))
+				if !unmade[t.Want.ID] {
+					hold.Left = append(hold.Left, fmt.Sprintf("%s: %s", t.Want.ID, why))
+				}
 			}
 		}
 	})
+}
+
+// unmade has what an attempt that is not to be undone meant to create, and did not.
+func (a *Applier) unmade(ctx context.Context, unit string) map[resource.ID]bool {
+	rec := a.State.Unit(unit)
+	var resources []*resource.Resource
+	if staysPut(rec) != "" {
+		for _, t := range rec.Touched() {
+			if t.Created() {
+				resources = append(resources, t.Want)
+			}
+		}
+	}
+	unmade := map[resource.ID]bool{}
+	for i, have := range a.Observe(ctx, resources) {
+		unmade[resources[i].ID] = have.Err == nil && !have.Exists
+	}
+	return unmade
 }
 
 // staysPut says why a failed attempt is not undone, or returns "".

@@ -77,17 +77,24 @@ func routine(e journal.Event) string {
 // groupRoutine returns the events that go into each Event, in order. Many routine
 // ones share one, since a commit to a thousand units would otherwise write two thousand.
 func groupRoutine(events []journal.Event) (groups [][]journal.Event) {
-	alike := map[string][]journal.Event{}
-	for _, e := range events {
-		alike[routine(e)] = append(alike[routine(e)], e)
+	type likeness struct{ routine, cause string }
+	of := func(e journal.Event) likeness {
+		if e.Kind == journal.StateChanged {
+			return likeness{routine(e), e.Status.Reason}
+		}
+		return likeness{routine: routine(e)}
 	}
-	grouped := map[string]bool{}
+	alike := map[likeness][]journal.Event{}
 	for _, e := range events {
-		switch reason := routine(e); {
-		case reason == "" || len(alike[reason]) <= maxAlike:
+		alike[of(e)] = append(alike[of(e)], e)
+	}
+	grouped := map[likeness]bool{}
+	for _, e := range events {
+		switch like := of(e); {
+		case like.routine == "" || len(alike[like]) <= maxAlike:
 			groups = append(groups, []journal.Event{e})
-		case !grouped[reason]:
-			groups, grouped[reason] = append(groups, alike[reason]), true
+		case !grouped[like]:
+			groups, grouped[like] = append(groups, alike[like]), true
 		}
 	}
 	return groups

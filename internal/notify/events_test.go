@@ -80,6 +80,18 @@ func TestABurstOfRoutineEventsIsSummedAndEachFailureIsNot(t *testing.T) {
 	}
 }
 
+func TestUnitsThatAreBlockedForAnotherReasonAreNotSummedWithTheRest(t *testing.T) {
+	var events []journal.Event
+	for i := range 21 {
+		e := became(fmt.Sprint(i), journal.Healthy, journal.Blocked)
+		e.Status.Reason = map[bool]string{true: "Unavailable", false: "DependencyNotReady"}[i == 20]
+		events = append(events, e)
+	}
+	if groups := groupRoutine(events); len(groups) != 2 || len(groups[1]) != 1 {
+		t.Errorf("got %d Events, want one for each reason", len(groups))
+	}
+}
+
 func TestASumNamesItsUnitsAndFailsForAllOfThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := startEventLog(errors.New("forbidden"))

@@ -177,7 +177,7 @@ func (r *Remote) trustKnownHosts(config *ssh.ClientConfig, address string) error
 	}
 	known, err := readKnownHosts(files)
 	if err != nil {
-		return fmt.Errorf("--ssh-known-hosts: %s", err.Error())
+		return fmt.Errorf("--ssh-known-hosts-file: %s", err.Error())
 	}
 	// Ask for the types of key that are on file, or the server may show another.
 	config.HostKeyAlgorithms = known.HostKeyAlgorithms(address)
@@ -188,7 +188,7 @@ func (r *Remote) trustKnownHosts(config *ssh.ClientConfig, address string) error
 		case err == nil:
 			return nil
 		case knownhosts.IsHostUnknown(err):
-			return fmt.Errorf("%w: %s is not in %s; check that its key is %s, then add it there (--ssh-known-hosts)", ErrHostKey, host, where, shown)
+			return fmt.Errorf("%w: %s is not in %s; check that its key is %s, then add it there (--ssh-known-hosts-file)", ErrHostKey, host, where, shown)
 		case knownhosts.IsHostKeyChanged(err):
 			return fmt.Errorf("%w: the key of %s has changed to %s; confirm that with the server's owner before you edit %s", ErrHostKey, host, shown, where)
 		}
