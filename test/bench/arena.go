@@ -144,7 +144,7 @@ func (a *arena) sample(measure string) Sample {
 // fileName names a log or a profile of this arena.
 func (a *arena) fileName(what string) string {
 	name := fmt.Sprintf("%s-%s-%d-%s", a.contestant, a.load.name, a.round, what)
-	return strings.NewReplacer(" ", "-", ",", "").Replace(strings.ToLower(name))
+	return strings.NewReplacer(" ", "-", ",", "", "'", "").Replace(strings.ToLower(name))
 }
 
 // patience bounds one sync, or one wait. It is several times what the floor needs.

@@ -144,7 +144,7 @@ func scaled(scale float64) Sizes {
 	return Sizes{
 		Ladder: slices.Compact([]int{n(100, 1), n(1000, 1), n(10000, 1)}), Main: n(1000, 1), Large: n(10000, 1),
 		Few: n(10, 1), Chain: n(20, 3), Resident: n(2500, 4), Calibration: n(100, 1),
-		Pushes: n(15, 2), Plans: n(5, 2), Edits: n(200, 4), Commits: n(1000, 2), Foreign: n(50000, 1),
-		IdleSeconds: n(30, 1), SettleSeconds: n(60, 1),
+		Pushes: n(15, 2), Plans: n(6, 2), Edits: n(200, 4), Commits: n(1000, 2), Foreign: n(50000, 1),
+		RestedPushes: n(3, 1), RestSeconds: n(22, 1), IdleSeconds: n(30, 1), SettleSeconds: n(60, 1),
 	}
 }

@@ -71,6 +71,7 @@ func memoryOf(pid int, withPSS bool) Memory {
 		}
 		if rollup, err := proc.ProcSMapsRollup(); err == nil {
 			m.PSS += float64(rollup.Pss) / mib
+			m.Anonymous += float64(rollup.Anonymous) / mib
 		}
 	}
 	return m
@@ -122,7 +123,7 @@ func (m *meter) look(withPSS bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := memoryOf(m.pid, withPSS)
-	m.peak = Memory{max(m.peak.RSS, now.RSS), max(m.peak.PSS, now.PSS)}
+	m.peak = Memory{max(m.peak.RSS, now.RSS), max(m.peak.PSS, now.PSS), max(m.peak.Anonymous, now.Anonymous)}
 }
 
 // follow measures a process that was already running, from now on.

@@ -42,6 +42,9 @@ const (
 	setUp       = "set-up"
 )
 
+// restedPush is the scenario push's second measure.
+const restedPush = "push after a rest"
+
 func scenarioNames() []string {
 	return []string{firstSync, changeAll, prometheus, idle, push, plan, restart, chain, memory, drift, commits, foreign}
 }
@@ -75,7 +78,9 @@ type Sizes struct {
 	// compared with. Resident is for memory and drift.
 	Main, Few, Resident, Chain, Calibration int
 	Pushes, Plans, Edits, Commits, Foreign  int
-	IdleSeconds, SettleSeconds              int
+	// RestedPushes each come after RestSeconds, when the agent has dropped its caches.
+	RestedPushes, RestSeconds  int
+	IdleSeconds, SettleSeconds int
 }
 
 // A Series names the samples that repeat one measurement.
@@ -99,8 +104,9 @@ type Sample struct {
 }
 
 // Memory is a sum over a process and its children. RSS counts a shared page
-// in each process, and PSS divides it among them.
-type Memory struct{ RSS, PSS float64 }
+// in each process, and PSS divides it among them. Anonymous is the part that
+// is not mapped from a file: the heap and the stacks.
+type Memory struct{ RSS, PSS, Anonymous float64 }
 
 func (s Sample) String() string {
 	text := fmt.Sprintf("%s of %s, %s, round %d: ", s.Measure, s.Workload, s.Contestant, s.Round)
@@ -110,7 +116,7 @@ func (s Sample) String() string {
 	text += fmt.Sprintf("%.2f s, CPU %.2f s (control plane %.1f, harness %.1f), peak RSS %.0f MiB, PSS %.0f",
 		s.Seconds, s.CPU, s.ControlPlaneCPU, s.HarnessCPU, s.Peak.RSS, s.Peak.PSS)
 	if s.Settled != (Memory{}) {
-		text += fmt.Sprintf("; settled RSS %.0f MiB, PSS %.0f", s.Settled.RSS, s.Settled.PSS)
+		text += fmt.Sprintf("; settled RSS %.0f MiB, %.0f of it anonymous", s.Settled.RSS, s.Settled.Anonymous)
 	}
 	if l := spread(s.Latencies); len(l) > 0 {
 		text += fmt.Sprintf("; %d times: median %.3f s, p99 %.3f, range %.3f to %.3f", len(l), l.median(), l.percentile(99), slices.Min(l), slices.Max(l))

@@ -72,16 +72,23 @@ func (a *arena) pushOne(ctx context.Context, i int, s *Sample) (commit string, e
 func (a *arena) evenly(n, total int) int { return n * a.load.apps.Count / total }
 
 func (a *arena) pushes(ctx context.Context) error {
-	return a.measure(ctx, push, func(s *Sample, _ *meter) error {
-		for n := range a.sizes.Pushes {
-			commit, err := a.pushOne(ctx, a.evenly(n, a.sizes.Pushes), s)
+	if err := a.pushEvery(ctx, push, a.sizes.Pushes, 300*time.Millisecond); err != nil {
+		return err
+	}
+	return a.pushEvery(ctx, restedPush, a.sizes.RestedPushes, time.Duration(a.sizes.RestSeconds)*time.Second)
+}
+
+func (a *arena) pushEvery(ctx context.Context, measure string, count int, gap time.Duration) error {
+	return a.measure(ctx, measure, func(s *Sample, _ *meter) error {
+		for n := range count {
+			if err := pause(ctx, gap); err != nil {
+				return err
+			}
+			commit, err := a.pushOne(ctx, a.evenly(n, count), s)
 			if err != nil {
 				return err
 			}
 			if _, err := a.awaitHealthy(ctx, commit); err != nil {
-				return err
-			}
-			if err := pause(ctx, 300*time.Millisecond); err != nil {
 				return err
 			}
 		}

@@ -174,12 +174,12 @@ func (b *bench) fewApps(ctx context.Context) {
 	}
 }
 
+// chainLoad is a chain, or else the one App that its time is compared with.
 func chainLoad(count int, linked bool) load {
-	name := thousands(count) + " independent Apps"
-	if linked {
-		name = thousands(count) + " chained Apps"
+	if !linked {
+		return load{name: "a chain's first App", apps: workload.Apps{Count: 1, Namespace: namespace}}
 	}
-	return load{name: name, apps: workload.Apps{Count: count, Namespace: namespace, Chain: linked}}
+	return load{name: thousands(count) + " chained Apps", apps: workload.Apps{Count: count, Namespace: namespace, Chain: true}}
 }
 
 func (b *bench) chains(ctx context.Context) {

@@ -88,9 +88,10 @@ func latencies(samples []Sample) spread {
 func (r Results) targets() []row {
 	rows := []row{
 		r.race(firstSync, "First sync of %s"), r.race(changeAll, "One field changed in all of %s"),
-		r.requests(), r.idle(), r.restart(), r.push(),
+		r.requests(), r.idle(), r.restart(),
+		r.push(push, "Push to applied, one of "+appsName(r.Sizes.Main)+", by webhook"), r.push(restedPush, "The same when the agent has been idle"),
 		r.chain(firstSync, "first sync"), r.chain(changeAll, "change"),
-		r.drift(), r.plan(), r.memory(),
+		r.drift(), r.plan(false), r.plan(true), r.memory(),
 		r.growth(commits, thousands(r.Sizes.Commits)+" commits"),
 		r.growth(foreign, thousands(r.Sizes.Foreign)+" objects that are not ours"),
 	}
@@ -144,10 +145,10 @@ func (r Results) restart() row {
 	return row
 }
 
-func (r Results) push() row {
+func (r Results) push(measure, title string) row {
 	few := appsName(r.Sizes.Few)
-	row := row{measure: "Push to applied, one of " + appsName(r.Sizes.Main) + ", by webhook", target: "under 1 s, and at most twice what it takes with " + few}
-	large, small := latencies(row.read(r, push, appsName(r.Sizes.Main))), latencies(row.read(r, push, few))
+	row := row{measure: title, target: "under 1 s, and at most twice what it takes with " + few}
+	large, small := latencies(row.read(r, measure, appsName(r.Sizes.Main))), latencies(row.read(r, measure, few))
 	ratio := large.median() / small.median()
 	row.checks = []check{under(large.median(), 1), atMost(ratio, 2)}
 	row.result = fmt.Sprintf("%s: %s times the %s with %s", large.counted("s", "run"), number(ratio), small.counted("s", "run"), few)
@@ -160,7 +161,7 @@ func (r Results) chain(measure, title string) row {
 	apart := spreadOf(row.read(r, measure, chainLoad(r.Sizes.Chain, false).name), seconds)
 	perLink := 1000 * (linked.median() - apart.median()) / float64(r.Sizes.Chain-1)
 	row.checks = []check{under(perLink, 100)}
-	row.result = fmt.Sprintf("%s ms: %s chained, %s independent", number(perLink), linked.counted("s", "run"), apart.counted("s", "run"))
+	row.result = fmt.Sprintf("%s ms: %s for the chain, %s for one App", number(perLink), linked.counted("s", "run"), apart.counted("s", "run"))
 	return row
 }
 
@@ -176,21 +177,24 @@ func (r Results) drift() row {
 	return row
 }
 
-func (r Results) plan() row {
-	row := row{measure: "`plan` of a change to one of " + appsName(r.Sizes.Main), target: "under 2 s"}
+// plan judges the first run, whose cache is empty, or else the later ones.
+func (r Results) plan(first bool) row {
+	row := row{measure: "`plan` of a change to one of " + appsName(r.Sizes.Main) + ", run before on this machine", target: "under 2 s"}
 	times := latencies(row.read(r, plan, appsName(r.Sizes.Main)))
-	row.checks, row.result = []check{under(times.median(), 2)}, times.counted("s", "run")
-	if len(times) > 0 {
-		row.result += fmt.Sprintf("; the first, with an empty cache, %s s", number(times[0]))
+	if cold := min(1, len(times)); first {
+		row.measure, times = "The same with an empty cache", times[:cold]
+	} else {
+		times = times[cold:]
 	}
+	row.checks, row.result = []check{under(times.median(), 2)}, times.counted("s", "run")
 	return row
 }
 
 func settledRSS(s Sample) float64 { return s.Settled.RSS }
 
 func settledText(samples []Sample) string {
-	pss := spreadOf(samples, func(s Sample) float64 { return s.Settled.PSS })
-	return fmt.Sprintf("%s; PSS %s MiB", spreadOf(samples, settledRSS).counted("MiB", "run"), number(pss.median()))
+	own := spreadOf(samples, func(s Sample) float64 { return s.Settled.Anonymous })
+	return fmt.Sprintf("%s, of which %s MiB is heap and stacks", spreadOf(samples, settledRSS).counted("MiB", "run"), number(own.median()))
 }
 
 func (r Results) memory() row {

@@ -59,7 +59,7 @@ func TestVerdicts(t *testing.T) {
 		return one(measure, workload, Sample{Latencies: times})
 	}
 	chained := func(linked float64) samples {
-		return samples{timed(firstSync, "20 chained Apps", windlass, linked), timed(firstSync, "20 independent Apps", windlass, 2)}
+		return samples{timed(firstSync, "20 chained Apps", windlass, linked), timed(firstSync, "a chain's first App", windlass, 2)}
 	}
 	for name, c := range map[string]struct {
 		row     string
@@ -84,6 +84,7 @@ func TestVerdicts(t *testing.T) {
 		"one slow heal in few":              {"Drift", samples{took(drift, resident, 0.1, 0.1, 1.5)}, missed},
 		"the sync before drift failed":      {"Drift", samples{one(setUp, resident, Sample{Error: "timed out"})}, missed},
 		"only the first plan is slow":       {"`plan`", samples{took(plan, main, 9, 1, 1)}, met},
+		"which has a row of its own":        {"The same with an empty", samples{took(plan, main, 9, 1, 1)}, missed},
 		"too much memory":                   {"Resident", samples{settled(memory, 151)}, missed},
 		"memory grows with commits":         {"The same after 1,000", samples{settled(memory, 100), settled(commits, 110)}, missed},
 		"but not with foreign objects":      {"The same after 50,000", samples{settled(memory, 100), settled(commits, 110), settled(foreign, 112)}, met},
