@@ -152,7 +152,10 @@ func (w *watch) mirror(ctx context.Context, started func()) error {
 		reached, err := w.follow(stream)
 		// A server ends a stream that falls behind in a burst. Listing again just
 		// then, and reading each object meanwhile, would add to the load.
-		if !errors.Is(err, io.EOF) || reached == "" || conn.doubts.Load() != doubts {
+		// A custom kind's stream also ends when its CRD changes, and may by then have
+		// shown objects through the old schema, which only a list corrects.
+		_, builtin := object.BuiltinScope(w.api.gvk.Group, w.api.gvk.Kind)
+		if !builtin || !errors.Is(err, io.EOF) || reached == "" || conn.doubts.Load() != doubts {
 			return err
 		}
 		version = reached
