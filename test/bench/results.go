@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -196,6 +197,7 @@ func loadResults(files []string) (Results, error) {
 		if note := "Some figures are of Windlass " + r.Machine.Windlass + "."; r.Machine.Windlass != merged.Machine.Windlass && !slices.Contains(merged.Notes, note) {
 			merged.Notes = append(merged.Notes, note)
 		}
+		merged.Machine.SSA = cmp.Or(merged.Machine.SSA, r.Machine.SSA)
 		for contestant, n := range r.Concurrency {
 			if merged.Concurrency == nil {
 				merged.Concurrency = map[string]int{}
