@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/s2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -49,6 +50,15 @@ type summary struct {
 }
 
 var errNotAnObject = resource.Transient(errors.New("the server's reply is not an object"))
+
+// bodyOnly is newSnapshot without the summary, which nobody needs of a dry run.
+func bodyOnly(body []byte) (*snapshot, error) {
+	v, hasField := jsontext.Value(body), bytes.ContainsRune(body, '"')
+	if v.Kind() != '{' || !hasField || !v.IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return nil, errNotAnObject
+	}
+	return &snapshot{body: body}, nil
+}
 
 func newSnapshot(body []byte, gvk schema.GroupVersionKind) (*snapshot, error) {
 	doc, err := object.Decode(body)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/windlass-cd/windlass/internal/kube/fields"
@@ -36,15 +35,14 @@ func (c *Cluster) send(ctx context.Context, a address, m mode, r request) (*snap
 	r.as = a.as
 	var result *snapshot
 	body, err := c.do(ctx, r)
-	if err == nil && m == forReal {
-		result, err = newSnapshot(body, a.gvk)
-	} else if err == nil && !jsontext.Value(body).IsValid(jsontext.AllowInvalidUTF8(true)) {
-		err = errNotAnObject
-	} else if err == nil {
-		result = &snapshot{body: body}
-	}
-	if isUnserved(err) {
+	switch {
+	case isUnserved(err):
 		c.discovery.invalidate()
+	case err != nil:
+	case m == dryRun:
+		result, err = bodyOnly(body)
+	default:
+		result, err = newSnapshot(body, a.gvk)
 	}
 	if m == forReal {
 		c.wrote(a, result)
