@@ -13,7 +13,6 @@ type squeezer struct{ dict *s2.Dict }
 // squeeze returns a copy of s that is to be kept for long.
 func (q *squeezer) squeeze(s *snapshot) *snapshot {
 	if q.dict == nil {
-
 		if q.dict = s2.MakeDict(s.body, nil); q.dict == nil {
 			return s
 		}

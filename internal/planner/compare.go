@@ -14,8 +14,11 @@ func (w *World) Same(o *World) bool {
 	if w == o {
 		return true
 	}
+	if w.Revision != o.Revision {
+		return false
+	}
 	changed, all := w.Changed(o)
-	return w.Revision == o.Revision && !all && len(changed) == 0
+	return !all && len(changed) == 0
 }
 
 // Changed lists, sorted, the units that differ from an earlier world and those that

@@ -59,8 +59,10 @@ func (w *World) notYet(owner string, e journal.Entry) string {
 			return "it is in the change that " + rec.ID + " has open"
 		}
 	}
-	if why := w.contents(e.Resource); why != "" && e.Fate != resource.Forget {
-		return why
+	if e.Fate != resource.Forget {
+		if why := w.contents(e.Resource); why != "" {
+			return why
+		}
 	}
 	if e.Undone {
 		return "" // it never belonged to a good content, so no unseen unit can have come to rely on it

@@ -36,7 +36,7 @@ func Compare(ctx context.Context, base, head *resource.Desired) (*resource.Plan,
 			}
 		}
 		for _, u := range base.Units {
-			for _, r := range resourcesOf(u.Content) {
+			for _, r := range u.Content.All() {
 				applied[r.ID] = applied[r.ID] || r.Use == resource.Ensured
 			}
 		}

@@ -56,13 +56,6 @@ func contentOf(u *resource.Unit) *resource.Content {
 	return u.Content
 }
 
-func resourcesOf(c *resource.Content) []*resource.Resource {
-	if c == nil {
-		return nil
-	}
-	return c.Resources
-}
-
 func digestOf(c *resource.Content) string {
 	if c == nil {
 		return ""
@@ -192,12 +185,12 @@ func (g *graft) note(now, old *resource.Content) {
 			g.edited[r.ID], g.changed = true, append(g.changed, r)
 		}
 	}
-	for _, r := range resourcesOf(now) {
+	for _, r := range now.All() {
 		if was := old.Find(r.ID); was == nil || was.Digest != r.Digest {
 			add(r)
 		}
 	}
-	for _, r := range resourcesOf(old) {
+	for _, r := range old.All() {
 		if now.Find(r.ID) == nil {
 			add(r)
 		}
@@ -250,7 +243,7 @@ func (g *graft) content(unit string, after *resource.Content) *resource.Content 
 		}
 	}
 	if o := g.origins[unit]; o.before != nil {
-		for _, r := range resourcesOf(o.trusted) {
+		for _, r := range o.trusted.All() {
 			if o.before.Find(r.ID) == nil && after.Find(r.ID) == nil {
 				g.concealed[r.ID], unexplained, resources = true, true, append(resources, r)
 			}

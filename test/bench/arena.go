@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
 	"github.com/windlass-cd/windlass/test/workload"
@@ -176,7 +177,7 @@ func (a *arena) measure(ctx context.Context, name string, work func(*Sample, *me
 	}
 	m.stop(&s)
 	// An entry is written just after its reply.
-	err = errors.Join(err, pause(ctx, 100*time.Millisecond))
+	err = errors.Join(err, resource.Sleep(ctx, 100*time.Millisecond))
 	requests, auditErr := a.audit.take()
 	s.Requests = requests
 	endProfile()
@@ -230,14 +231,14 @@ func (a *arena) verify(ctx context.Context) error {
 	}
 	listed, live := map[schema.GroupVersionResource]bool{}, map[objectRef]bool{}
 	for _, object := range a.objects {
-		if resource := object.Resource(); !listed[resource] {
-			listed[resource] = true
-			list, err := client.Resource(resource).List(ctx, metav1.ListOptions{})
+		if kind := object.Resource(); !listed[kind] {
+			listed[kind] = true
+			list, err := client.Resource(kind).List(ctx, metav1.ListOptions{})
 			if err != nil {
-				return fmt.Errorf("listing %s: %w", resource.Resource, err)
+				return fmt.Errorf("listing %s: %w", kind.Resource, err)
 			}
 			for _, item := range list.Items {
-				live[objectRef{resource.Resource, item.Namespace, item.Name}] = true
+				live[objectRef{kind.Resource, item.Namespace, item.Name}] = true
 			}
 		}
 		if !live[refOf(object)] {
@@ -260,22 +261,13 @@ func (a *arena) verifyImages(ctx context.Context, which metav1.ListOptions) erro
 	return nil
 }
 
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // poll calls done at each interval until it is true or fails.
 func poll(ctx context.Context, interval, patience time.Duration, done func() (bool, error)) error {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if err := pause(ctx, interval); err != nil {
+		if err := resource.Sleep(ctx, interval); err != nil {
 			return err
 		}
 	}

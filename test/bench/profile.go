@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // startProfile profiles one measurement, if -profile is on. The function that
@@ -36,7 +38,7 @@ func (a *arena) startProfile(ctx context.Context, measure string) (end func()) {
 			for n := 0; err == nil && !ended.Load(); n++ {
 				err = download(ctx, url+"/debug/pprof/profile?seconds=5", fmt.Sprintf("%s.cpu.%03d", base, n))
 				if errors.Is(err, syscall.ECONNREFUSED) { // It is still starting.
-					err, n = pause(ctx, 5*time.Millisecond), n-1
+					err, n = resource.Sleep(ctx, 5*time.Millisecond), n-1
 				}
 			}
 		})

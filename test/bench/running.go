@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/workload"
 )
 
@@ -25,7 +26,7 @@ func (a *arena) idle(ctx context.Context) error {
 	// An agent that never falls quiet is measured all the same.
 	_ = awaitQuiet(ctx, 30*time.Second, a.agent.process.PID())
 	return a.measure(ctx, idle, func(*Sample, *meter) error {
-		return pause(ctx, time.Duration(a.sizes.IdleSeconds)*time.Second)
+		return resource.Sleep(ctx, time.Duration(a.sizes.IdleSeconds)*time.Second)
 	}, a.agentAlive)
 }
 
@@ -81,7 +82,7 @@ func (a *arena) pushes(ctx context.Context) error {
 func (a *arena) pushEvery(ctx context.Context, measure string, count int, gap time.Duration) error {
 	return a.measure(ctx, measure, func(s *Sample, _ *meter) error {
 		for n := range count {
-			if err := pause(ctx, gap); err != nil {
+			if err := resource.Sleep(ctx, gap); err != nil {
 				return err
 			}
 			commit, err := a.pushOne(ctx, a.evenly(n, count), s)
@@ -164,7 +165,7 @@ func (a *arena) editAndAwaitHeal(ctx context.Context, object workload.Object) (t
 
 // settle leaves the agent alone for a fixed time, and then reads its memory.
 func (a *arena) settle(ctx context.Context, s *Sample) error {
-	err := pause(ctx, time.Duration(a.sizes.SettleSeconds)*time.Second)
+	err := resource.Sleep(ctx, time.Duration(a.sizes.SettleSeconds)*time.Second)
 	s.Settled = memoryOf(a.agent.process.PID(), true)
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/report"
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
@@ -42,12 +43,8 @@ const (
 )
 
 func (s *stage) pause(d time.Duration) {
-	if !s.terminal {
-		return
-	}
-	select {
-	case <-s.ctx.Done():
-	case <-time.After(d):
+	if s.terminal {
+		_ = resource.Sleep(s.ctx, d) // the next step notices an interruption
 	}
 }
 
