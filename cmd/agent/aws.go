@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws"
 	"github.com/windlass-cd/windlass/internal/notify"
 )
@@ -18,11 +19,11 @@ func addAWSFlags(cmd *cobra.Command, o *aws.Options) {
 
 // onRefresh makes a log line and a Kubernetes Event of a node refresh's start or end.
 func (r *running) onRefresh(n aws.Notice) {
-	unit, line := "cluster/"+n.Cluster, r.log.Info
+	unit, line := api.ClusterID(n.Cluster), r.log.Info
 	warn := n.Phase == aws.RefreshFailed || n.Phase == aws.RefreshCancelled
 	if warn {
 		line = r.log.Warn
 	}
-	line().Str("unit", unit).Str("detail", n.Message).Msg(string(n.Phase))
-	r.services.notifier.Notify(notify.Remark(unit, string(n.Phase), n.Message, warn))
+	line().Stringer("unit", unit).Str("detail", n.Message).Msg(string(n.Phase))
+	r.services.notifier.Notify(notify.Remark(unit, api.Reason(n.Phase), n.Message, warn))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -16,7 +17,7 @@ import (
 )
 
 // planAgainst plans a work tree against a revision or, if none is named, against live state.
-func (c *cli) planAgainst(ctx context.Context, f *liveFlags, revision string, args []string) (*resource.Plan, error) {
+func (c *cli) planAgainst(ctx context.Context, f *liveFlags, revision string, args []string) (*api.Plan, error) {
 	if revision == "" {
 		return c.livePlan(ctx, f, args)
 	}
@@ -24,7 +25,7 @@ func (c *cli) planAgainst(ctx context.Context, f *liveFlags, revision string, ar
 }
 
 // basePlan compares a work tree with a revision of its repository, offline.
-func (c *cli) basePlan(ctx context.Context, f *liveFlags, revision string, args []string) (*resource.Plan, error) {
+func (c *cli) basePlan(ctx context.Context, f *liveFlags, revision string, args []string) (*api.Plan, error) {
 	root, files, path, err := f.layout.workTree(args)
 	if err != nil {
 		return nil, err

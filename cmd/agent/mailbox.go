@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube"
 	"github.com/windlass-cd/windlass/internal/kube/state"
@@ -102,7 +103,7 @@ func (a *agentLink) absent(ctx context.Context) bool {
 	return err == nil && !alive
 }
 
-func (a *agentLink) status(ctx context.Context) (*journal.Status, error) {
+func (a *agentLink) status(ctx context.Context) (*api.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
 	defer cancel()
 	s, err := a.Status(ctx)
@@ -119,11 +120,15 @@ func (e noStatusError) Error() string {
 }
 
 // findUnit returns the status of the unit that id names exactly.
-func findUnit(s *journal.Status, id string) (journal.UnitStatus, error) {
-	if u, ok := s.Units[id]; ok {
+func findUnit(s *api.Status, id string) (api.UnitStatus, error) {
+	if u, ok := s.Units[api.UnitID(id)]; ok {
 		return u, nil
 	}
-	return journal.UnitStatus{}, noSuchUnit(id, slices.Sorted(maps.Keys(s.Units)))
+	var ids []string
+	for _, known := range slices.Sorted(maps.Keys(s.Units)) {
+		ids = append(ids, string(known))
+	}
+	return api.UnitStatus{}, noSuchUnit(id, ids)
 }
 
 func noSuchUnit(id string, ids []string) error {
@@ -146,7 +151,7 @@ func noSuchUnit(id string, ids []string) error {
 
 // peek reads the status for shell completion, which can show no error and
 // must not hang.
-func (f *clusterFlags) peek(cmd *cobra.Command) *journal.Status {
+func (f *clusterFlags) peek(cmd *cobra.Command) *api.Status {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
 	defer cancel()
 	if bindEnvironment(cmd.Flags()) == nil {
@@ -156,17 +161,17 @@ func (f *clusterFlags) peek(cmd *cobra.Command) *journal.Status {
 			}
 		}
 	}
-	return &journal.Status{}
+	return &api.Status{}
 }
 
 // completeUnits offers the units that a command fits, or all if fits is nil.
-func (f *clusterFlags) completeUnits(fits func(journal.UnitStatus) bool) cobra.CompletionFunc {
+func (f *clusterFlags) completeUnits(fits func(api.UnitStatus) bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) (ids []string, _ cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		for id, u := range f.peek(cmd).Units {
-			if strings.HasPrefix(id, prefix) && (fits == nil || fits(u)) {
+			if strings.HasPrefix(string(id), prefix) && (fits == nil || fits(u)) {
 				ids = append(ids, cobra.CompletionWithDesc(report.Line(id), report.Line(string(u.State))))
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
@@ -30,8 +31,8 @@ func TestOperatorsReachAnAgentThroughItsCluster(t *testing.T) {
 	mailbox := journal.Mailbox{Store: state.NewConfigMaps(cluster.Client(), state.Namespace, "eu")}
 	lease := state.NewLease(state.Options{Client: cluster.Client(), Agent: "eu", Namespace: state.Namespace, Identity: "test"})
 	err := lease.Lead(t.Context(), func(ctx context.Context, _ int64) error {
-		err := mailbox.Publish(ctx, &journal.Status{Revision: "abcd1234", State: journal.Healthy, Settled: true,
-			Units: map[string]journal.UnitStatus{"app/prod/web": {State: journal.Healthy}}})
+		err := mailbox.Publish(ctx, &api.Status{Revision: "abcd1234", State: api.Healthy, Settled: true,
+			Units: map[api.UnitID]api.UnitStatus{"app/prod/web": {State: api.Healthy}}})
 		if err != nil {
 			return err
 		}

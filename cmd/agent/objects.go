@@ -36,7 +36,7 @@ func objectsYAML(units []*resource.Unit, showSecrets bool) (string, error) {
 			if err != nil {
 				return "", fmt.Errorf("%s: %w", r.ID, err)
 			}
-			head := u.ID
+			head := string(u.ID)
 			if r.ID.Provider != resource.Kubernetes {
 				head += ": " + r.ID.Provider + " " + r.ID.String()
 				// Cloud resources are no Kubernetes objects, so tools that read the stream skip them.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/report"
@@ -56,7 +56,7 @@ func (c *cli) loadOffline(ctx context.Context, f *offlineFlags, args []string) (
 	return loader.Load(ctx, files, resource.Facts{
 		Key:       []byte(key),
 		Output:    func(resource.Ref) (string, bool) { return "", false },
-		Installed: func(string) bool { return false },
+		Installed: func(api.UnitID) bool { return false },
 	})
 }
 
@@ -76,7 +76,7 @@ func problems(d *resource.Desired) (errs, warnings []string) {
 	for _, u := range d.Units {
 		errs, warnings = add(errs, u.Errors...), add(warnings, u.Info.Warnings...)
 		if u.Blocked != nil {
-			warnings = add(warnings, u.ID+" cannot be rendered here: "+u.Blocked.Message)
+			warnings = add(warnings, string(u.ID)+" cannot be rendered here: "+u.Blocked.Message)
 		}
 	}
 	return errs, warnings
@@ -205,13 +205,13 @@ func choose(d *resource.Desired, patterns []string) (chosen *resource.Desired, u
 		return d, nil
 	}
 	for _, p := range patterns {
-		if !slices.ContainsFunc(d.Units, func(u *resource.Unit) bool { return journal.Match(p, u.ID) }) {
+		if !slices.ContainsFunc(d.Units, func(u *resource.Unit) bool { return u.ID.Matches(p) }) {
 			unmatched = noSuchUnit(p, unitIDs(d))
 		}
 	}
 	chosen = &resource.Desired{Errors: d.Errors}
 	for _, u := range d.Units {
-		if slices.ContainsFunc(patterns, func(p string) bool { return journal.Match(p, u.ID) }) {
+		if slices.ContainsFunc(patterns, func(p string) bool { return u.ID.Matches(p) }) {
 			chosen.Units = append(chosen.Units, u)
 		}
 	}

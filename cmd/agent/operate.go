@@ -10,18 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
-	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-func knownUnit(_ context.Context, s *journal.Status, r *journal.Request) error {
+func knownUnit(_ context.Context, s *api.Status, r *api.Request) error {
 	_, err := findUnit(s, r.Unit)
 	return err
 }
 
-func awaitsApproval(u journal.UnitStatus) bool {
-	return u.Plan != nil && (u.State == journal.AwaitingApproval || u.Plan.NeedsApproval)
+func awaitsApproval(u api.UnitStatus) bool {
+	return u.Plan != nil && (u.State == api.AwaitingApproval || u.Plan.NeedsApproval)
 }
 
 func (c *cli) approveCommand() *cobra.Command {
@@ -39,7 +38,7 @@ approval names the plan's digest, so it covers no other plan, and only once.`,
 	}
 	cmd.Flags().StringVar(&digest, "digest", "", "approve the plan with this digest, without asking")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve whatever plan is waiting, without asking")
-	c.operate(cmd, operation{journal.VerbApprove, "Approved", awaitsApproval, func(ctx context.Context, s *journal.Status, r *journal.Request) error {
+	c.operate(cmd, operation{api.VerbApprove, "Approved", awaitsApproval, func(ctx context.Context, s *api.Status, r *api.Request) error {
 		u, err := findUnit(s, r.Unit)
 		switch {
 		case err != nil:
@@ -54,7 +53,7 @@ approval names the plan's digest, so it covers no other plan, and only once.`,
 			}
 			return nil
 		}
-		if err := c.print(report.PlanText(&resource.Plan{Units: []resource.UnitPlan{*u.Plan}}, c.style()) + "\n"); err != nil || yes {
+		if err := c.print(report.PlanText(&api.Plan{Units: []api.UnitPlan{*u.Plan}}, c.style()) + "\n"); err != nil || yes {
 			return err
 		}
 		return c.confirm(ctx, "Approve this plan?", "--digest "+report.ShellWord(r.Digest)+" or --yes")
@@ -69,10 +68,10 @@ func (c *cli) retryCommand() *cobra.Command {
 		Long:    "Content that failed is held until it changes. Retry applies it again as it is,\nfor when the cause lay outside git.",
 		Example: "  # The image has been pushed by now\n  windlass retry app/staging/orders",
 	}
-	held := func(u journal.UnitStatus) bool {
-		return u.State == journal.Failed || u.State == journal.RolledBack || u.HeldRevision != ""
+	held := func(u api.UnitStatus) bool {
+		return u.State == api.Failed || u.State == api.RolledBack || u.HeldRevision != ""
 	}
-	c.operate(cmd, operation{journal.VerbRetry, "Retrying", held, knownUnit})
+	c.operate(cmd, operation{api.VerbRetry, "Retrying", held, knownUnit})
 	return cmd
 }
 
@@ -83,7 +82,7 @@ func (c *cli) promoteCommand() *cobra.Command {
 		Long:    "Let the content that a unit is waiting with go ahead of its dependencies and its\nsoak. Later content waits as usual.",
 		Example: "  # Ship a fix without waiting for staging\n  windlass promote app/prod/orders",
 	}
-	c.operate(cmd, operation{journal.VerbPromote, "Promoted", func(u journal.UnitStatus) bool { return u.State == journal.Blocked }, knownUnit})
+	c.operate(cmd, operation{api.VerbPromote, "Promoted", func(u api.UnitStatus) bool { return u.State == api.Blocked }, knownUnit})
 	return cmd
 }
 
@@ -96,7 +95,7 @@ func (c *cli) rollbackCommand() *cobra.Command {
 		Example: "  windlass rollback app/prod/orders\n  windlass rollback app/prod/orders --to 4e1d9c2",
 	}
 	cmd.Flags().StringVar(&to, "to", "", "`REV` of the good content (default: the one before the current)")
-	cluster := c.operate(cmd, operation{journal.VerbRollback, "Rolling back", nil, func(_ context.Context, s *journal.Status, r *journal.Request) error {
+	cluster := c.operate(cmd, operation{api.VerbRollback, "Rolling back", nil, func(_ context.Context, s *api.Status, r *api.Request) error {
 		u, err := findUnit(s, r.Unit)
 		if err != nil || !cmd.Flags().Changed("to") {
 			return err
@@ -117,12 +116,12 @@ func (c *cli) rollbackCommand() *cobra.Command {
 		return fmt.Errorf("%s has no good content from %s; it has %s", r.Unit, to, strings.Join(goodCommits(u), ", "))
 	}})
 	completeFlag(cmd, "to", func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		return goodCommits(cluster.peek(cmd).Units[strings.Join(args, "")]), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+		return goodCommits(cluster.peek(cmd).Units[api.UnitID(strings.Join(args, ""))]), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	})
 	return cmd
 }
 
-func goodCommits(u journal.UnitStatus) (short []string) {
+func goodCommits(u api.UnitStatus) (short []string) {
 	for _, commit := range u.Good {
 		short = append(short, report.Short(commit))
 	}
@@ -130,7 +129,7 @@ func goodCommits(u journal.UnitStatus) (short []string) {
 }
 
 // selectUnits turns --all into a pattern, and returns the units that the request names.
-func selectUnits(s *journal.Status, r *journal.Request, all bool) ([]string, error) {
+func selectUnits(s *api.Status, r *api.Request, all bool) ([]api.UnitID, error) {
 	if all == (r.Unit != "") {
 		return nil, errors.New("name a unit or a pattern, or pass --all, but not both")
 	}
@@ -139,9 +138,9 @@ func selectUnits(s *journal.Status, r *journal.Request, all bool) ([]string, err
 	}
 	if !strings.Contains(r.Unit, "*") {
 		_, err := findUnit(s, r.Unit)
-		return []string{r.Unit}, err
+		return []api.UnitID{api.UnitID(r.Unit)}, err
 	}
-	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(s.Units)), func(id string) bool { return !journal.Match(r.Unit, id) })
+	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(s.Units)), func(id api.UnitID) bool { return !id.Matches(r.Unit) })
 	if len(ids) == 0 && !all {
 		return nil, fmt.Errorf("no unit matches %q", r.Unit)
 	}
@@ -162,7 +161,7 @@ func (c *cli) pauseCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "pause every unit")
 	cmd.Flags().StringVar(&reason, "reason", "", "why; status shows it")
-	c.operate(cmd, operation{journal.VerbPause, "Paused", nil, func(_ context.Context, s *journal.Status, r *journal.Request) error {
+	c.operate(cmd, operation{api.VerbPause, "Paused", nil, func(_ context.Context, s *api.Status, r *api.Request) error {
 		r.Reason = reason
 		_, err := selectUnits(s, r, all)
 		return err
@@ -184,8 +183,8 @@ func (c *cli) resumeCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "resume every unit")
 	cmd.Flags().BoolVar(&onChange, "on-change", false, "stay paused until the unit gets new content")
-	paused := func(u journal.UnitStatus) bool { return u.Pause != nil }
-	c.operate(cmd, operation{journal.VerbResume, "Resuming", paused, func(_ context.Context, s *journal.Status, r *journal.Request) error {
+	paused := func(u api.UnitStatus) bool { return u.Pause != nil }
+	c.operate(cmd, operation{api.VerbResume, "Resuming", paused, func(_ context.Context, s *api.Status, r *api.Request) error {
 		ids, err := selectUnits(s, r, all)
 		if r.OnChange = onChange; err != nil {
 			return err
@@ -193,7 +192,7 @@ func (c *cli) resumeCommand() *cobra.Command {
 		if onChange {
 			return c.print("Nothing is overwritten until there is new content.\n")
 		}
-		var plan resource.Plan
+		var plan api.Plan
 		for _, id := range ids {
 			if u := s.Units[id]; paused(u) && u.Plan != nil {
 				plan.Units = append(plan.Units, *u.Plan)
@@ -216,7 +215,7 @@ func (c *cli) forgetCommand() *cobra.Command {
 		Example: "  windlass forget app/prod/legacy\n  windlass forget app/prod/legacy --yes",
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	c.operate(cmd, operation{journal.VerbForget, "Forgetting", nil, func(ctx context.Context, s *journal.Status, r *journal.Request) error {
+	c.operate(cmd, operation{api.VerbForget, "Forgetting", nil, func(ctx context.Context, s *api.Status, r *api.Request) error {
 		if _, err := findUnit(s, r.Unit); err != nil || yes {
 			return err
 		}

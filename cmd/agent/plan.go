@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windlass-cd/windlass/internal/agent"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/report"
-	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 func (c *cli) planCommand() *cobra.Command {
@@ -51,7 +51,7 @@ the agent follows, since whatever else the agent manages shows as removed.`,
 	return cmd
 }
 
-func (c *cli) livePlan(ctx context.Context, f *liveFlags, args []string) (*resource.Plan, error) {
+func (c *cli) livePlan(ctx context.Context, f *liveFlags, args []string) (*api.Plan, error) {
 	_, files, path, err := f.layout.workTree(args)
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (c *cli) livePlan(ctx context.Context, f *liveFlags, args []string) (*resou
 	return planning.Preview(ctx, planner.NewWorld("", desired, state))
 }
 
-func (c *cli) printPlan(plan *resource.Plan, format string) error {
+func (c *cli) printPlan(plan *api.Plan, format string) error {
 	switch format {
 	case "json":
 		data, err := report.PlanJSON(plan)

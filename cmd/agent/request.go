@@ -12,20 +12,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // operation is what sets one operator's command apart from the others.
 type operation struct {
-	verb journal.Verb
+	verb api.Verb
 	// done starts the line that confirms it.
 	done string
 	// fits picks the units that completion offers.
-	fits func(journal.UnitStatus) bool
+	fits func(api.UnitStatus) bool
 	// prepare checks the request against the status, and completes it.
-	prepare func(ctx context.Context, s *journal.Status, r *journal.Request) error
+	prepare func(ctx context.Context, s *api.Status, r *api.Request) error
 }
 
 // operate makes cmd send a request to the agent.
@@ -46,7 +46,7 @@ func (c *cli) operate(cmd *cobra.Command, op operation) *clusterFlags {
 		if err != nil {
 			return err
 		}
-		r := journal.Request{Verb: op.verb, By: userName()}
+		r := api.Request{Verb: op.verb, By: userName()}
 		if len(args) > 0 {
 			r.Unit = args[0]
 		}
@@ -69,7 +69,7 @@ func userName() string {
 }
 
 // deliver sends a request, and waits for the answer while an agent is there to give one.
-func (c *cli) deliver(ctx context.Context, agent *agentLink, r journal.Request, done string) error {
+func (c *cli) deliver(ctx context.Context, agent *agentLink, r api.Request, done string) error {
 	sending, cancel := context.WithTimeout(ctx, stateTimeout)
 	defer cancel()
 	name, err := agent.Send(sending, r)

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windlass-cd/windlass/internal/agent"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/forge"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -106,7 +106,7 @@ func newReviews(f *runFlags, rendering render.Options) (*reviews, error) {
 	return &reviews{forge: client, rendering: rendering}, nil
 }
 
-func (v *reviews) OnStatus(s *journal.Status) {
+func (v *reviews) OnStatus(s *api.Status) {
 	if reviewer := v.current.Load(); reviewer != nil {
 		reviewer.OnStatus(s)
 	}

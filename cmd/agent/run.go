@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/windlass-cd/windlass/internal/agent"
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
 	"github.com/windlass-cd/windlass/internal/server"
 	"github.com/windlass-cd/windlass/internal/source"
@@ -93,8 +93,8 @@ type running struct {
 	// agent is set while this process leads.
 	agent atomic.Pointer[agent.Agent]
 	// onStatus and onEvent are told what the agent reports.
-	onStatus []func(*journal.Status)
-	onEvent  []func(journal.Event)
+	onStatus []func(*api.Status)
+	onEvent  []func(api.Event)
 }
 
 func (c *cli) run(ctx context.Context, f *runFlags) error {
@@ -161,13 +161,13 @@ func (c *cli) run(ctx context.Context, f *runFlags) error {
 }
 
 // conclude prints how a run with --once ended.
-func (r *running) conclude(final *journal.Status) error {
+func (r *running) conclude(final *api.Status) error {
 	style := r.style()
 	style.Flags = r.flags.cluster.hints()
 	if err := r.print(report.StatusText(final, style)); err != nil {
 		return err
 	}
-	if final.State != journal.Healthy {
+	if final.State != api.Healthy {
 		return fmt.Errorf("not every unit is Healthy: the worst is %s", final.State)
 	}
 	return nil

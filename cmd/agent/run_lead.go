@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/windlass-cd/windlass/internal/agent"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/applier"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
@@ -33,11 +34,11 @@ type tenure struct {
 }
 
 // lead becomes the one process that acts under the agent's name, and acts.
-func (r *running) lead(ctx context.Context) (final *journal.Status, err error) {
+func (r *running) lead(ctx context.Context) (final *api.Status, err error) {
 	f := r.flags
 	switch {
 	case f.readOnly:
-		return r.work(ctx, tenure{first: true}, func(ctx context.Context, config agent.Config) (*journal.Status, error) {
+		return r.work(ctx, tenure{first: true}, func(ctx context.Context, config agent.Config) (*api.Status, error) {
 			config.Planner = r.planner(nil)
 			r.services.SetLeader(true) // it has no standby
 			return agent.Observe(ctx, config, func(ctx context.Context) (*journal.Journal, error) { return journal.Read(ctx, r.private) })
@@ -75,13 +76,16 @@ func (r *running) lead(ctx context.Context) (final *journal.Status, err error) {
 }
 
 // act runs the agent for one term as the leader.
-func (r *running) act(ctx context.Context, epoch int64, held func() bool) (*journal.Status, error) {
+func (r *running) act(ctx context.Context, epoch int64, held func() bool) (*api.Status, error) {
 	opened, err := journal.Open(ctx, r.private, epoch, held)
 	if err != nil {
 		return nil, err
 	}
 	r.cloud.Lead()
-	return r.work(ctx, tenure{first: len(opened.Units()) == 0, held: held}, func(ctx context.Context, config agent.Config) (*journal.Status, error) {
+	if held != nil {
+		r.held.Store(&held)
+	}
+	return r.work(ctx, tenure{first: len(opened.Units()) == 0, held: held}, func(ctx context.Context, config agent.Config) (*api.Status, error) {
 		config.Planner, config.Leading = r.planner(opened), held
 		a := agent.New(config)
 		r.agent.Store(a)
@@ -94,7 +98,7 @@ func (r *running) act(ctx context.Context, epoch int64, held func() bool) (*jour
 }
 
 // work runs an agent, and the status branch beside it.
-func (r *running) work(ctx context.Context, t tenure, run func(context.Context, agent.Config) (*journal.Status, error)) (*journal.Status, error) {
+func (r *running) work(ctx context.Context, t tenure, run func(context.Context, agent.Config) (*api.Status, error)) (*api.Status, error) {
 	f := r.flags
 	config := agent.Config{
 		Source: r.git, Mailbox: r.mailbox, Connect: r.connect,

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 )
 
@@ -40,7 +41,7 @@ func scriptState(ts *testscript.TestScript) (*clusterFlags, journal.Mailbox) {
 
 // publish FILE makes a JSON file the agent's status.
 func publish(ts *testscript.TestScript, _ bool, args []string) {
-	var s journal.Status
+	var s api.Status
 	ts.Check(json.Unmarshal([]byte(ts.ReadFile(args[0])), &s))
 	_, mailbox := scriptState(ts)
 	ts.Check(mailbox.Publish(context.Background(), &s))
@@ -71,7 +72,7 @@ func answer(ts *testscript.TestScript, _ bool, _ []string) {
 		mailbox.WatchRequests(ctx, func() {
 			queued, err := mailbox.Requests(ctx)
 			for _, r := range queued {
-				if r.Verb != journal.VerbPromote {
+				if r.Verb != api.VerbPromote {
 					err = errors.Join(err, mailbox.Remove(ctx, r.Name))
 				} else if r.Refusal == "" {
 					err = errors.Join(err, mailbox.Refuse(ctx, r, "it waits for nothing"))

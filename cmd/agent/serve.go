@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/internal/notify"
@@ -126,7 +127,7 @@ func (f *serveFlags) sinks(agent string, cluster kubernetes.Interface) (sinks []
 }
 
 // OnEvent counts an event and passes it on. It does not block.
-func (s *services) OnEvent(e journal.Event) {
+func (s *services) OnEvent(e api.Event) {
 	s.Metrics.OnEvent(e)
 	s.notifier.Notify(e)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
 )
 
@@ -43,7 +43,7 @@ exit 0 only if every unit, or UNIT, is then Healthy.`,
 		if err != nil {
 			return err
 		}
-		var s *journal.Status
+		var s *api.Status
 		var outcome error
 		if waiting {
 			s, outcome = c.waitFor(cmd.Context(), agent, wait, limit)
@@ -56,7 +56,7 @@ exit 0 only if every unit, or UNIT, is then Healthy.`,
 		style := c.style()
 		style.Flags = cluster.hints()
 		state, err := c.showStatus(s, args, *format, style)
-		if outcome == nil && err == nil && waiting && state != journal.Healthy {
+		if outcome == nil && err == nil && waiting && state != api.Healthy {
 			return fmt.Errorf("%s ended %s", report.Short(s.Revision), state)
 		}
 		return errors.Join(outcome, err)
@@ -66,7 +66,7 @@ exit 0 only if every unit, or UNIT, is then Healthy.`,
 
 // showStatus prints the status, or the part of the unit in args, and returns
 // the state of what it printed.
-func (c *cli) showStatus(s *journal.Status, args []string, format string, style report.Style) (journal.State, error) {
+func (c *cli) showStatus(s *api.Status, args []string, format string, style report.Style) (api.State, error) {
 	var text string
 	if len(args) > 0 {
 		u, err := findUnit(s, args[0])
@@ -74,8 +74,8 @@ func (c *cli) showStatus(s *journal.Status, args []string, format string, style 
 			return "", err
 		}
 		part := *s
-		part.State, part.Units = u.State, map[string]journal.UnitStatus{args[0]: u}
-		s, text = &part, report.UnitText(args[0], u, style)
+		part.State, part.Units = u.State, map[api.UnitID]api.UnitStatus{api.UnitID(args[0]): u}
+		s, text = &part, report.UnitText(api.UnitID(args[0]), u, style)
 	} else {
 		text = report.StatusText(s, style)
 	}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
@@ -34,14 +34,14 @@ func commitOf(revision string) (string, error) {
 	return "", fmt.Errorf("%q is neither a commit (4 or more hex digits) nor a local revision: %w", revision, err)
 }
 
-func hasRead(s *journal.Status, commit string) bool {
+func hasRead(s *api.Status, commit string) bool {
 	matches := func(c string) bool { return strings.HasPrefix(c, commit) }
 	return matches(s.Revision) || slices.ContainsFunc(s.Earlier, matches)
 }
 
 // waitFor follows the status until it has settled for a revision. When time
 // runs out, it returns the last status that it saw with the error.
-func (c *cli) waitFor(ctx context.Context, agent *agentLink, revision string, limit time.Duration) (last *journal.Status, err error) {
+func (c *cli) waitFor(ctx context.Context, agent *agentLink, revision string, limit time.Duration) (last *api.Status, err error) {
 	commit, err := commitOf(revision)
 	if err != nil {
 		return nil, fmt.Errorf("--wait: %w", err)

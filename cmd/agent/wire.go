@@ -3,11 +3,12 @@ package main
 import (
 	"context"
 	"errors"
-	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/windlass-cd/windlass/internal/applier"
 	"github.com/windlass-cd/windlass/internal/aws"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/journal"
@@ -53,6 +54,8 @@ type parts struct {
 	loader  *desired.Loader
 	// home is the scope of the cluster that holds the state, once it was reached.
 	home string
+	// held, if set, says whether the lease of the present term is still held.
+	held atomic.Pointer[func() bool]
 }
 
 // wire makes no request. onRequest may be nil.
@@ -82,7 +85,7 @@ func (c *cli) wire(f *liveFlags, path string, rendering render.Options, onReques
 	f.aws.Agent, f.aws.Log = name, c.log
 	p.cloud = aws.New(f.aws)
 	p.fleet = kube.NewFleet(kube.Options{
-		Agent: name, Namespace: state.Namespace, Local: config, EKS: p.cloud.RESTConfig, Log: c.log, OnRequest: onRequest,
+		Agent: name, Namespace: state.Namespace, Local: config, EKS: p.cloud.RESTConfig, Log: c.log, OnRequest: onRequest, MayWrite: p.mayWrite,
 	})
 	rendering.Log = c.log
 	p.pool = render.NewPool(rendering)
@@ -102,6 +105,13 @@ func (c *cli) wire(f *liveFlags, path string, rendering render.Options, onReques
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *parts) mayWrite() error {
+	if held := p.held.Load(); held != nil && !(*held)() {
+		return applier.ErrNotLeading
+	}
+	return nil
 }
 
 func (p *parts) close() {
@@ -130,21 +140,6 @@ func (p *parts) reachState(ctx context.Context) error {
 func (p *parts) planner(j *journal.Journal) *planner.Planner {
 	return &planner.Planner{
 		Providers: resource.Providers{resource.Kubernetes: p.fleet, resource.AWS: p.cloud},
-		State:     j, Approval: resource.Approval(p.flags.approval), Protected: p.protected, Home: p.home,
+		State:     j, Approval: resource.Approval(p.flags.approval), Home: p.home,
 	}
-}
-
-// protected tells what the agent needs in order to run: its namespace, its
-// install and its state.
-func (p *parts) protected(id resource.ID) bool {
-	own := id.Name == "windlass" || id.Name == "windlass-"+p.flags.cluster.name
-	switch {
-	case id.Provider != resource.Kubernetes:
-		return p.cloud.Protected(id)
-	case id.Kind == "Namespace":
-		return id.Name == state.Namespace
-	case id.Kind == "ClusterRole" || id.Kind == "ClusterRoleBinding":
-		return own
-	}
-	return id.Namespace == state.Namespace && (own || strings.HasPrefix(id.Name, "windlass."))
 }

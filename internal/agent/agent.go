@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/applier"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
@@ -22,7 +23,12 @@ import (
 type Source interface {
 	// Poll returns the newest commit.
 	Poll(ctx context.Context) (string, error)
-	// Load renders a commit.
+	// Follow renders the commit that the agent works from. It is cheap, and returns
+	// the same pointer, if nothing has changed.
+	Follow(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error)
+	// Rendered receives when a unit that was reported as Rendering has finished.
+	Rendered() <-chan struct{}
+	// Load renders another commit.
 	Load(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error)
 	// Since lists the commits after one, which may be empty, up to another, newest first.
 	Since(old, head string) ([]Commit, error)
@@ -45,7 +51,7 @@ type Config struct {
 	// Connect, if not nil, reaches a cluster that only the state still names.
 	Connect func(context.Context, resource.Target) error
 	// Peers, if not nil, returns the status of the other agents.
-	Peers func(context.Context) (map[string]*journal.Status, error)
+	Peers func(context.Context) (map[string]*api.Status, error)
 	// Leading, if not nil, says whether the lease is still held.
 	Leading func() bool
 	// Trouble, if not nil, returns a problem that status is to show.
@@ -58,8 +64,8 @@ type Config struct {
 
 	// These may be nil. They must not block or call the agent.
 	OnPoll   func(commit string, err error)
-	OnStatus func(*journal.Status)
-	OnEvent  func(journal.Event)
+	OnStatus func(*api.Status)
+	OnEvent  func(api.Event)
 	Log      zerolog.Logger
 }
 
@@ -78,17 +84,17 @@ type Agent struct {
 
 	// mu guards the rest, and every slot.
 	mu    sync.Mutex
-	slots map[string]*slot
+	slots map[api.UnitID]*slot
 	// dirty has the units to look at. They go from noticed through a lane to a job,
 	// or stay behind one that may write the same objects, which busy has.
-	dirty           map[string]bool
-	noticed, behind []string
+	dirty           map[api.UnitID]bool
+	noticed, behind []api.UnitID
 	lanes           map[string]*lane
 	busy            map[resource.ID]bool
 	// waiting has the units that wait for another unit, and watchers, by object,
 	// those that wait for it.
-	waiting  map[string]bool
-	watchers map[resource.ID]map[string]bool
+	waiting  map[api.UnitID]bool
+	watchers map[resource.ID]map[api.UnitID]bool
 	peers    planner.Peers
 	// polled is true once the source has answered, or has had its time to.
 	polled    bool
@@ -110,12 +116,14 @@ type Agent struct {
 
 // New makes an agent over the planner's state, which must be open for writing.
 func New(config Config) *Agent {
+	tracking := *config.Planner
+	tracking.Track, config.Planner = true, &tracking
 	a := &Agent{
 		Config: config, state: config.Planner.State,
 		applier: &applier.Applier{Planner: config.Planner, Leading: config.Leading},
 		wake:    make(chan struct{}, 1), poke: make(chan struct{}, 1), outbox: make(chan struct{}, 1), calm: make(chan struct{}, 1),
-		slots: map[string]*slot{}, dirty: map[string]bool{}, lanes: map[string]*lane{}, busy: map[resource.ID]bool{},
-		waiting: map[string]bool{}, watchers: map[resource.ID]map[string]bool{},
+		slots: map[api.UnitID]*slot{}, dirty: map[api.UnitID]bool{}, lanes: map[string]*lane{}, busy: map[resource.ID]bool{},
+		waiting: map[api.UnitID]bool{}, watchers: map[resource.ID]map[api.UnitID]bool{},
 	}
 	a.world.Store(planner.NewWorld(a.state.Meta().Head, nil, a.state))
 	return a
@@ -125,7 +133,7 @@ var errDone = errors.New("nothing more can happen")
 
 // Run works until ctx ends, the state is lost to another agent, or, with Once,
 // nothing more can happen. Writes in flight are finished before it returns.
-func (a *Agent) Run(ctx context.Context) (*journal.Status, error) {
+func (a *Agent) Run(ctx context.Context) (*api.Status, error) {
 	run, stop := context.WithCancelCause(ctx)
 	a.stop = stop
 	a.mu.Lock()
@@ -155,7 +163,7 @@ func (a *Agent) Run(ctx context.Context) (*journal.Status, error) {
 	cause := context.Cause(run)
 	switch {
 	case errors.Is(cause, errDone):
-		return resource.Retry(ctx, func() (*journal.Status, error) { return a.publish(ctx) })
+		return resource.Retry(ctx, func() (*api.Status, error) { return a.publish(ctx) })
 	case ctx.Err() != nil:
 		return nil, nil
 	}
@@ -211,8 +219,8 @@ func (a *Agent) recheck(ctx context.Context, w resource.Watcher) {
 func Facts(state *journal.Journal) resource.Facts {
 	meta := state.Meta()
 	return resource.Facts{
-		Declared: meta.Declared, Key: meta.Key, Output: state.Output,
-		Installed: func(unit string) bool {
+		Declared: meta.Declared, Key: meta.Key, Output: state.Output, LastValid: state.LastValid(),
+		Installed: func(unit api.UnitID) bool {
 			good := state.Unit(unit).LastGood()
 			return good != nil && good.Digest != planner.Removed
 		},

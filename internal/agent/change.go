@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/approval"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
@@ -43,7 +44,7 @@ func (j *job) idle(work *planner.Work) bool {
 	if rec.Attempt != nil || rec.FindGood(work.Goal.Content.Digest) != 0 {
 		return false
 	}
-	return !slices.ContainsFunc(work.Plan.Steps, func(s resource.Step) bool { return s.Cause == resource.ByCommit }) &&
+	return !slices.ContainsFunc(work.Plan.Steps, func(s api.Step) bool { return s.Cause == api.ByCommit }) &&
 		!slices.ContainsFunc(work.Tasks, func(t planner.Task) bool {
 			e, owned := rec.Inventory[t.Step.ID]
 			return t.Owned && (!owned || e.Fate != "" || e.Resource.Digest != t.Step.Intent.Want.Digest)
@@ -56,7 +57,7 @@ func (j *job) approved(work *planner.Work) bool {
 	}
 	rec, content, policy := j.record(), work.Goal.Content, work.Policy
 	if g, ok := approval.Granted(rec.Grants, policy, content.Digest, work.Plan); ok {
-		j.Log.Info().Str("unit", j.id).Str("by", g.By).Str("digest", work.Plan.Digest).Msg("the plan is approved")
+		j.Log.Info().Stringer("unit", j.id).Str("by", g.By).Str("digest", work.Plan.Digest).Msg("the plan is approved")
 		return true
 	}
 	for _, g := range rec.Grants {
@@ -93,7 +94,7 @@ func (j *job) conclude(ctx context.Context) error {
 				return err
 			}
 		case journal.Undoing:
-			j.progress("", journal.Count{})
+			j.progress("", api.Count{})
 			if err := j.applier.Undo(ctx, j.world.Load, j.id, j.progress); err != nil {
 				return err
 			}
@@ -121,8 +122,8 @@ func (j *job) resume(ctx context.Context, attempt *journal.Attempt) (ran bool, e
 	}
 	problems := work.Plan.Errors
 	for _, step := range work.Plan.Steps {
-		if step.Destructive && !slices.Contains(attempt.Allowed, step.ID) {
-			problems = append(problems, fmt.Sprintf("%s: this now takes a destructive %s, which the plan did not show", step.ID, step.Action))
+		if step.Destructive && !slices.Contains(attempt.Allowed, step.ObjectID) {
+			problems = append(problems, fmt.Sprintf("%s: this now takes a destructive %s, which the plan did not show", step.ObjectID, step.Action))
 		}
 	}
 	if len(problems) > 0 {
@@ -163,7 +164,7 @@ func (j *job) began(work *planner.Work) {
 	s := j.slots[j.id]
 	j.announced = true
 	if len(work.Plan.Steps) > 0 {
-		j.emit(journal.Event{Kind: journal.Applying, Unit: j.id, Revision: work.Goal.Revision, Status: s.status, Plan: &work.Plan})
+		j.emit(api.Event{Kind: api.Applying, Unit: j.id, Revision: work.Goal.Revision, Status: s.status, Plan: &work.Plan})
 	}
 	j.report(j.id, s, j.underway(j.world.Load(), j.id, ""))
 	// A unit that waited for one of these objects can now see who has it.
@@ -171,7 +172,7 @@ func (j *job) began(work *planner.Work) {
 }
 
 // progress shows what a running attempt waits for.
-func (j *job) progress(message string, ready journal.Count) {
+func (j *job) progress(message string, ready api.Count) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if message != "" {

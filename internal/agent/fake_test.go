@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -139,7 +140,7 @@ func (l *life) call(write bool, do func() error) error {
 	return err
 }
 
-func (l *life) Observe(_ context.Context, resources []*resource.Resource) []resource.Observed {
+func (l *life) Observe(_ context.Context, resources []*resource.Resource, _ resource.ObserveOptions) []resource.Observed {
 	seen := make([]resource.Observed, len(resources))
 	err := l.call(false, func() error {
 		for i, r := range resources {
@@ -155,6 +156,8 @@ func (l *life) Observe(_ context.Context, resources []*resource.Resource) []reso
 	}
 	return seen
 }
+
+func (l *life) Class(resource.ID) resource.Class { return resource.Class{Watched: true} }
 
 func (l *life) Edges(resources []*resource.Resource) (edges []resource.Edge) {
 	for _, from := range resources {
@@ -184,17 +187,17 @@ func (l *life) Diff(_ context.Context, in resource.Intent) (step resource.Step, 
 	_ = json.Unmarshal(in.Have.Live, &have)
 	step.Reversible = true
 	if have.Value != want.Value {
-		step.Changes = []resource.Change{{Path: "value", To: json.RawMessage(strconv.Quote(want.Value)), Manager: "kubectl"}}
+		step.Changes = []api.Change{{Path: "value", To: json.RawMessage(strconv.Quote(want.Value)), Manager: "kubectl"}}
 	}
 	switch {
 	case !in.Have.Exists:
-		step.Action = resource.Create
+		step.Action = api.Create
 	case in.Want.RunsOnce && have.Value != want.Value:
-		step.Action = resource.Replace
+		step.Action = api.Replace
 	case in.Applied == nil:
-		step.Action = resource.Adopt
+		step.Action = api.Adopt
 	case have.Value != want.Value || have.Marked != want.Marked:
-		step.Action = resource.Update
+		step.Action = api.Update
 	}
 	return step, l.call(false, func() error {
 		if strings.HasPrefix(want.Value, refused) && !in.SkipCheck {
@@ -222,7 +225,7 @@ func (l *life) write(step resource.Step) error {
 	id, want, live := step.ID, wanted(step.Intent), l.objects[step.ID]
 	same := live != nil && live.UID == step.Intent.Have.UID
 	switch step.Action {
-	case resource.Delete:
+	case api.Delete:
 		if same {
 			for other := range l.objects {
 				if step.Intent.Want.Holds(other) {
@@ -232,12 +235,12 @@ func (l *life) write(step resource.Step) error {
 			l.set(id, nil)
 		}
 		return nil
-	case resource.Forget:
+	case api.Forget:
 		if same {
 			l.set(id, &object{UID: live.UID, Value: live.Value})
 		}
 		return nil
-	case resource.Update, resource.Adopt:
+	case api.Update, api.Adopt:
 		if !same {
 			return resource.ErrStale
 		}
@@ -273,7 +276,7 @@ func (l *life) Wait(ctx context.Context, w resource.Waiting) (resource.Observed,
 		case seen.Health.Ready:
 			return seen, nil
 		case seen.Health.Failed || time.Now().After(deadline):
-			return seen, &resource.Unhealthy{Evidence: resource.Evidence{Object: w.Want.ID.String(), Reason: "Unhealthy"}}
+			return seen, &resource.Unhealthy{Evidence: api.Evidence{Object: w.Want.ID.String(), Reason: "Unhealthy"}}
 		}
 		w.Progress("not ready")
 		if err := resource.Sleep(ctx, time.Second); err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -45,6 +46,7 @@ func (a *Agent) follow(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-a.poke:
+		case <-a.Source.Rendered():
 		case <-time.After(pause):
 		}
 	}
@@ -89,12 +91,7 @@ func (a *Agent) poll(ctx context.Context) (blocked bool, err error) {
 	}()
 
 	// Read before the poll, so that the head is no older than any of their commits.
-	var grants []grant
-	w := a.world.Load()
-	due := reload || w.Desired == nil || w.Desired.Polled || len(w.Refused) > 0
-	if due {
-		grants = a.unboundGrants()
-	}
+	grants, w := a.unboundGrants(), a.world.Load()
 	head := w.Revision
 	if !a.Once || w.Desired == nil {
 		if head, err = a.Source.Poll(ctx); a.OnPoll != nil {
@@ -104,10 +101,8 @@ func (a *Agent) poll(ctx context.Context) (blocked bool, err error) {
 			return false, err
 		}
 	}
-	if due || head != w.Revision {
-		if err := a.load(ctx, head, grants); err != nil {
-			return false, err
-		}
+	if err := a.load(ctx, head, grants); err != nil {
+		return false, err
 	}
 	w = a.world.Load()
 	a.readPeers(ctx, w)
@@ -119,10 +114,11 @@ func (a *Agent) load(ctx context.Context, head string, unbound []grant) error {
 	a.mu.Lock()
 	facts.Changed = a.moved
 	a.mu.Unlock()
-	desired, err := a.Source.Load(ctx, head, facts)
-	if err != nil {
+	desired, err := a.Source.Follow(ctx, head, facts)
+	if w := a.world.Load(); err != nil || w.Desired == desired && w.Revision == head && len(unbound)+len(w.Refused) == 0 {
 		return err
 	}
+	a.state.SetLastValid(desired.LastValid)
 	w := planner.NewWorld(head, desired, a.state)
 	var commits []Commit
 	if seen := a.state.Meta().Head; seen != head {
@@ -157,7 +153,7 @@ func (a *Agent) load(ctx context.Context, head string, unbound []grant) error {
 // remember records the head together with its trailers, so that each is used once.
 func (a *Agent) remember(w *planner.World, commits []Commit, unbound, bound []grant) {
 	meta, pins := a.state.Meta(), a.pins(w)
-	var unpaused []string
+	var unpaused []api.UnitID
 	if meta.PauseAll != nil {
 		unpaused = slices.DeleteFunc(w.Units(), a.state.Has)
 	}
@@ -202,7 +198,7 @@ func (a *Agent) pins(w *planner.World) map[string]journal.Pin {
 		if inUse == nil {
 			inUse = planner.ScopesInUse(a.state)
 		}
-		if inUse[pin.Scope] || a.state.Has("cluster/"+name) {
+		if inUse[pin.Scope] || a.state.Has(api.ClusterID(name)) {
 			pins[name] = pin
 		}
 	}

@@ -20,7 +20,9 @@ const (
 type Git struct {
 	Repo   *source.Repo
 	Loader interface {
-		Load(context.Context, tree.Tree, resource.Facts) (*resource.Desired, error)
+		Follow(context.Context, string, tree.Tree, resource.Facts) (*resource.Desired, error)
+		Peek(context.Context, tree.Tree, resource.Facts) (*resource.Desired, error)
+		Rendered() <-chan struct{}
 	}
 	// Keys, if not nil, must have signed a commit for it to be applied or to approve.
 	Keys *source.Keyring
@@ -32,19 +34,35 @@ func (g *Git) Poll(ctx context.Context) (string, error) {
 	return head.Commit, err
 }
 
+// Follow implements Source.
+func (g *Git) Follow(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error) {
+	files, err := g.tree(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	return g.Loader.Follow(ctx, revision, files, facts)
+}
+
+// Rendered implements Source.
+func (g *Git) Rendered() <-chan struct{} { return g.Loader.Rendered() }
+
 // Load implements Source.
 func (g *Git) Load(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error) {
+	files, err := g.tree(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	return g.Loader.Peek(ctx, files, facts)
+}
+
+func (g *Git) tree(ctx context.Context, revision string) (tree.Tree, error) {
 	if err := g.Repo.Fetch(ctx, revision); err != nil {
 		return nil, err
 	}
 	if err := g.verify(revision); err != nil {
 		return nil, fmt.Errorf("not applied: %w", err)
 	}
-	files, err := g.Repo.Tree(revision)
-	if err != nil {
-		return nil, err
-	}
-	return g.Loader.Load(ctx, files, facts)
+	return g.Repo.Tree(revision)
 }
 
 func (g *Git) verify(revision string) error {

@@ -5,13 +5,14 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 )
 
 // grant is a permission for one unit.
 type grant struct {
-	unit string
+	unit api.UnitID
 	journal.Grant
 	// before is Commit.Before.
 	before string
@@ -19,7 +20,7 @@ type grant struct {
 
 // Reviewed approves the steps that a merged pull request's plan showed, for
 // each unit's content at the merge commit.
-func (a *Agent) Reviewed(ctx context.Context, commit string, steps map[string][]journal.ReviewedStep, by string) error {
+func (a *Agent) Reviewed(ctx context.Context, commit string, steps map[api.UnitID][]journal.ReviewedStep, by string) error {
 	a.mu.Lock()
 	a.state.Change(func(tx *journal.Tx) {
 		for unit, reviewed := range steps {
@@ -39,7 +40,7 @@ func trailerGrants(w *planner.World, commits []Commit) []grant {
 			continue
 		}
 		for _, unit := range w.Units() {
-			matches := func(pattern string) bool { return journal.Match(pattern, unit) }
+			matches := func(pattern string) bool { return unit.Matches(pattern) }
 			if slices.ContainsFunc(c.Approve, matches) {
 				grants = append(grants, grant{unit, journal.Grant{Kind: journal.GrantContent, Revision: c.ID, By: c.Author}, c.Before})
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -18,7 +19,7 @@ type job struct {
 	*Agent
 	*memory
 	findings
-	id    string
+	id    api.UnitID
 	w     *planner.World
 	peers planner.Peers
 	aim   string
@@ -44,14 +45,14 @@ type findings struct {
 	rejected     []string
 	// gate and wait are what holds the change back, in the unit graph and outside it.
 	gate  *planner.Gate
-	wait  *resource.Block
+	wait  *api.Block
 	watch []resource.ID
 	// awaiting is the plan that needs approval, and overwrites the one that a pause holds back.
-	awaiting, overwrites *resource.UnitPlan
+	awaiting, overwrites *api.UnitPlan
 
 	components []component
 	degraded   bool
-	drifted    []journal.Drift
+	drifted    []api.Drift
 	// leavers is true if the unit has objects that it no longer renders.
 	leavers bool
 	pruning planner.Pruning

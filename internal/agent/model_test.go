@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/agent"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -56,7 +57,7 @@ func id(kind, namespace, name string) resource.ID {
 }
 
 var (
-	unitIDs     = []string{"app/local/a", "app/local/b", "app/local/c"}
+	unitIDs     = []api.UnitID{"app/local/a", "app/local/b", "app/local/c"}
 	namespaceID = id("Namespace", "", "ns")
 	objectIDs   = []resource.ID{
 		id("Plain", "", "p1"), id("Plain", "", "p2"), id("Plain", "", "p3"), id("Plain", "", "p4"), id("Plain", "ns", "p5"),
@@ -66,11 +67,11 @@ var (
 
 // commit is what git has: each unit's objects and their values.
 type commit struct {
-	units map[string]map[resource.ID]string
+	units map[api.UnitID]map[resource.ID]string
 	// chained makes each unit depend on the one before it.
 	chained, approves bool
 	// broken names a unit that does not render.
-	broken string
+	broken api.UnitID
 
 	approval   resource.Approval
 	undeclared bool
@@ -78,14 +79,14 @@ type commit struct {
 	forkedAt string
 }
 
-func (c commit) needs(unit string) []resource.Dependency {
+func (c commit) needs(unit api.UnitID) []api.Dependency {
 	if i := slices.Index(unitIDs, unit); c.chained && i > 0 && c.units[unitIDs[i-1]] != nil {
-		return []resource.Dependency{{Unit: unitIDs[i-1], Wait: resource.DependsOn}}
+		return []api.Dependency{{Unit: unitIDs[i-1], Wait: api.DependsOn}}
 	}
 	return nil
 }
 
-func (c commit) content(unit string) *resource.Content {
+func (c commit) content(unit api.UnitID) *resource.Content {
 	var resources []*resource.Resource
 	for id, value := range c.units[unit] {
 		r := &resource.Resource{ID: id, Body: []byte(strconv.Quote(value))}
@@ -111,7 +112,7 @@ type history struct {
 	life   *life
 	agent  *agent.Agent
 	exited chan struct{}
-	status *journal.Status
+	status *api.Status
 	oracle
 }
 
@@ -148,6 +149,12 @@ func (h *history) Load(_ context.Context, revision string, _ resource.Facts) (*r
 	return d, nil
 }
 
+func (h *history) Follow(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error) {
+	return h.Load(ctx, revision, facts)
+}
+
+func (h *history) Rendered() <-chan struct{} { return nil }
+
 func (h *history) Since(old, head string) (commits []agent.Commit, _ error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -163,7 +170,7 @@ func (h *history) Since(old, head string) (commits []agent.Commit, _ error) {
 
 func newHistory(t *testing.T, seed uint64, seen map[string]int) *history {
 	h := &history{place: newPlace(seed), t: t, rand: rand.New(rand.NewPCG(seed, 2)), seen: seen, oracle: newOracle()}
-	h.inspect, h.commits = h.checkWrite, []commit{{units: map[string]map[resource.ID]string{}}}
+	h.inspect, h.commits = h.checkWrite, []commit{{units: map[api.UnitID]map[resource.ID]string{}}}
 	h.stored = func() { h.state() }
 	return h
 }
@@ -212,8 +219,8 @@ func (h *history) boot() {
 			a := agent.New(agent.Config{
 				Source: h, Planner: &planner.Planner{Providers: resource.Providers{resource.Kubernetes: l}, State: state},
 				Mailbox: journal.Mailbox{Store: shelf{h.place, l, "public/"}}, Interval: 10 * time.Second,
-				OnStatus: func(s *journal.Status) { h.locked(l, func() { h.status = s }) },
-				OnEvent:  func(e journal.Event) { h.locked(l, func() { h.checkEvent(e) }) },
+				OnStatus: func(s *api.Status) { h.locked(l, func() { h.status = s }) },
+				OnEvent:  func(e api.Event) { h.locked(l, func() { h.checkEvent(e) }) },
 			})
 			h.locked(l, func() { h.agent = a })
 			_, err = a.Run(ctx)
@@ -312,7 +319,7 @@ func (h *history) push() {
 	if h.rand.IntN(8) == 0 {
 		last = pick(h.rand, h.commits) // a revert
 	}
-	c := commit{units: map[string]map[resource.ID]string{}, chained: last.chained != (h.rand.IntN(4) == 0), approves: h.rand.IntN(2) == 0}
+	c := commit{units: map[api.UnitID]map[resource.ID]string{}, chained: last.chained != (h.rand.IntN(4) == 0), approves: h.rand.IntN(2) == 0}
 	for unit, objects := range last.units {
 		c.units[unit] = maps.Clone(objects)
 	}
@@ -321,7 +328,7 @@ func (h *history) push() {
 		if c.units[unit] == nil {
 			c.units[unit] = map[resource.ID]string{}
 		}
-		holder := ""
+		var holder api.UnitID
 		for _, other := range unitIDs {
 			if _, has := c.units[other][id]; has {
 				holder = other
@@ -358,7 +365,7 @@ func (h *history) push() {
 	h.approved = h.approved || c.approves
 	var text []string
 	for _, unit := range slices.Sorted(maps.Keys(c.units)) {
-		text = append(text, unit+":")
+		text = append(text, string(unit)+":")
 		for _, id := range objectIDs {
 			if value, has := c.units[unit][id]; has {
 				text = append(text, id.Name+"="+value)
@@ -387,10 +394,10 @@ func (h *history) meddle() {
 
 // ask sends an operator's request.
 func (h *history) ask() {
-	r := journal.Request{Verb: pick(h.rand, []journal.Verb{journal.VerbRetry, journal.VerbRollback, journal.VerbPause, journal.VerbResume}), Unit: pick(h.rand, unitIDs)}
+	r := api.Request{Verb: pick(h.rand, []api.Verb{api.VerbRetry, api.VerbRollback, api.VerbPause, api.VerbResume}), Unit: string(pick(h.rand, unitIDs))}
 	if h.status != nil {
-		if plan := h.status.Units[r.Unit].Plan; plan != nil && plan.NeedsApproval {
-			r.Verb, r.Digest, h.approved = journal.VerbApprove, plan.Digest, true
+		if plan := h.status.Units[api.UnitID(r.Unit)].Plan; plan != nil && plan.NeedsApproval {
+			r.Verb, r.Digest, h.approved = api.VerbApprove, plan.Digest, true
 		}
 	}
 	h.say("%s %s", r.Verb, r.Unit)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -17,8 +18,8 @@ const replanEvery = 30 * time.Second
 // Observe is the agent with its hands tied: it reports, through OnStatus alone,
 // what it would change. read returns the state, which another agent may be
 // writing; the planner's own is not used.
-func Observe(ctx context.Context, c Config, read func(context.Context) (*journal.Journal, error)) (*journal.Status, error) {
-	var status *journal.Status
+func Observe(ctx context.Context, c Config, read func(context.Context) (*journal.Journal, error)) (*api.Status, error) {
+	var status *api.Status
 	var planned time.Time
 	var state *journal.Journal
 	for {
@@ -29,7 +30,7 @@ func Observe(ctx context.Context, c Config, read func(context.Context) (*journal
 			if fresh, err = read(ctx); err == nil && (state == nil || fresh.Meta().Head != "") {
 				state = fresh
 			}
-			var next *journal.Status
+			var next *api.Status
 			if err == nil {
 				next, err = survey(ctx, c, state, head)
 			}
@@ -50,11 +51,11 @@ func Observe(ctx context.Context, c Config, read func(context.Context) (*journal
 	}
 }
 
-func survey(ctx context.Context, c Config, state *journal.Journal, head string) (*journal.Status, error) {
+func survey(ctx context.Context, c Config, state *journal.Journal, head string) (*api.Status, error) {
 	if c.Connect != nil {
 		ConnectKnown(ctx, state, c.Connect)
 	}
-	desired, err := c.Source.Load(ctx, head, Facts(state))
+	desired, err := c.Source.Follow(ctx, head, Facts(state))
 	if err != nil {
 		return nil, err
 	}
@@ -64,18 +65,18 @@ func survey(ctx context.Context, c Config, state *journal.Journal, head string) 
 	if err != nil {
 		return nil, err
 	}
-	units := map[string]journal.UnitStatus{}
+	units := map[api.UnitID]api.UnitStatus{}
 	for _, id := range w.Units() {
 		s := recorded(w, state, id)
-		s.State = journal.Healthy
+		s.State = api.Healthy
 		units[id] = s
 	}
 	for _, u := range plan.Units {
 		s := units[u.ID]
-		s.State, s.Reason, s.Plan = journal.Drifted, "ReadOnly", &u
+		s.State, s.Reason, s.Plan = api.Drifted, "ReadOnly", &u
 		s.Message = fmt.Sprintf("differs from git by %d steps, which a read-only agent does not take", len(u.Steps))
 		if len(u.Errors) > 0 {
-			s.State, s.Reason, s.Message = journal.Invalid, "Invalid", strings.Join(u.Errors, "\n")
+			s.State, s.Reason, s.Message = api.Invalid, "Invalid", strings.Join(u.Errors, "\n")
 		}
 		units[u.ID] = s
 	}

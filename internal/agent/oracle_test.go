@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -18,14 +19,14 @@ type oracle struct {
 	// planted has the UIDs of objects that the agent did not make and no good content has had.
 	planted  map[string]bool
 	approved bool
-	owners   map[resource.ID]string
+	owners   map[resource.ID]api.UnitID
 
 	durable *journal.Journal
 	version string
 }
 
 func newOracle() oracle {
-	return oracle{planned: map[string]bool{}, wasGood: map[string]bool{}, planted: map[string]bool{}, owners: map[resource.ID]string{}}
+	return oracle{planned: map[string]bool{}, wasGood: map[string]bool{}, planted: map[string]bool{}, owners: map[resource.ID]api.UnitID{}}
 }
 
 func (h *history) violated(format string, args ...any) {
@@ -44,7 +45,7 @@ func (h *history) state() *journal.Journal {
 		h.durable, h.version = stored, version
 		for _, rec := range stored.Units() {
 			for _, g := range rec.Good {
-				h.wasGood[rec.ID+g.Content.Digest] = true
+				h.wasGood[string(rec.ID)+g.Content.Digest] = true
 			}
 			for id, e := range rec.Inventory {
 				if rec.LastGood().Find(id) != nil || e.Fate == "" {
@@ -66,11 +67,11 @@ func valueOf(r *resource.Resource) (value string) {
 }
 
 // checkEvent: nothing starts before its dependencies are healthy.
-func (h *history) checkEvent(e journal.Event) {
-	if e.Kind == journal.StateChanged {
+func (h *history) checkEvent(e api.Event) {
+	if e.Kind == api.StateChanged {
 		h.say("  %s is %s (%s) %s", e.Unit, e.Status.State, e.Status.Reason, e.Status.Message)
 	}
-	if e.Kind != journal.Applying {
+	if e.Kind != api.Applying {
 		return
 	}
 	for _, step := range e.Plan.Steps {
@@ -79,15 +80,15 @@ func (h *history) checkEvent(e journal.Event) {
 		for _, c := range step.Changes {
 			to, _ = strconv.Unquote(string(c.To))
 		}
-		h.planned[fmt.Sprint(step.Action, step.ID, step.Intent.Have.UID, to)] = true
+		h.planned[fmt.Sprint(step.Action, step.ObjectID, step.UID, to)] = true
 	}
 	h.state()
 	c := h.at(e.Revision)
-	if c.units[e.Unit] == nil || h.wasGood[e.Unit+c.content(e.Unit).Digest] {
+	if c.units[e.Unit] == nil || h.wasGood[string(e.Unit)+c.content(e.Unit).Digest] {
 		return // going back to what was good skips the dependencies
 	}
 	for _, need := range c.needs(e.Unit) {
-		if !h.wasGood[need.Unit+c.content(need.Unit).Digest] {
+		if !h.wasGood[string(need.Unit)+c.content(need.Unit).Digest] {
 			h.violated("%s starts on commit %s before %s was healthy with it", e.Unit, e.Revision, need.Unit)
 		}
 	}
@@ -101,11 +102,11 @@ func (h *history) checkWrite(step resource.Step, live *object) {
 	key := fmt.Sprint(step.Action, step.ID, step.Intent.Have.UID, "")
 	withValue := fmt.Sprint(step.Action, step.ID, step.Intent.Have.UID, want.Value)
 	switch {
-	case step.Action == resource.Delete || step.Action == resource.Forget:
+	case step.Action == api.Delete || step.Action == api.Forget:
 		if !h.planned[key] && !claims.Entry.Undone {
 			h.violated("%s %s was in no plan", step.Action, step.ID)
 		}
-		if step.Action == resource.Delete && live != nil && live.UID == step.Intent.Have.UID {
+		if step.Action == api.Delete && live != nil && live.UID == step.Intent.Have.UID {
 			h.checkDelete(step, live, claims)
 		}
 	case claims.Holder == "":
@@ -119,7 +120,7 @@ func (h *history) checkWrite(step resource.Step, live *object) {
 		}
 	case h.state().Unit(claims.Holder).Attempt.Phase == journal.Undoing:
 		h.seen["undo"]++
-		if !step.Intent.Undo || step.Intent.Want.RunsOnce && step.Action != resource.Update {
+		if !step.Intent.Undo || step.Intent.Want.RunsOnce && step.Action != api.Update {
 			h.violated("%s %s is no way to undo", step.Action, step.ID)
 		}
 	case !h.planned[key] && !h.planned[withValue]:
@@ -169,7 +170,7 @@ func (h *history) checkDelete(step resource.Step, live *object, claims journal.C
 }
 
 // checkSettled: each unit that is not Failed is wholly at its new or its last good content.
-func (h *history) checkSettled(s *journal.Status) {
+func (h *history) checkSettled(s *api.Status) {
 	state, c := h.state(), h.at(s.Revision)
 	h.say("settled")
 	for id, live := range h.objects {
@@ -187,12 +188,12 @@ func (h *history) checkSettled(s *journal.Status) {
 		h.seen[string(status.State)]++
 		rec := state.Unit(unit)
 		switch {
-		case status.State == journal.Progressing:
+		case status.State == api.Progressing:
 			h.violated("%s is still Progressing: %s %s", unit, status.Reason, status.Message)
-		case status.State == journal.Failed || status.State == journal.Paused:
+		case status.State == api.Failed || status.State == api.Paused:
 		case rec.Attempt != nil:
 			// It waits for what was deleted under it, or for a unit that is Failed.
-			if status.State == journal.Healthy || status.State == journal.RolledBack {
+			if status.State == api.Healthy || status.State == api.RolledBack {
 				h.violated("%s is %s with an open attempt", unit, status.State)
 			}
 		default:
@@ -201,9 +202,9 @@ func (h *history) checkSettled(s *journal.Status) {
 	}
 }
 
-func (h *history) checkUnit(c commit, rec *journal.Unit, status journal.UnitStatus) {
+func (h *history) checkUnit(c commit, rec *journal.Unit, status api.UnitStatus) {
 	good := rec.LastGood()
-	if _, inGit := c.units[rec.ID]; status.State == journal.Healthy && inGit && (good == nil || good.Digest != c.content(rec.ID).Digest) {
+	if _, inGit := c.units[rec.ID]; status.State == api.Healthy && inGit && (good == nil || good.Digest != c.content(rec.ID).Digest) {
 		h.violated("%s is Healthy, and not at its new content", rec.ID)
 	}
 	for _, id := range objectIDs {
@@ -211,7 +212,7 @@ func (h *history) checkUnit(c commit, rec *journal.Unit, status journal.UnitStat
 		if claims.Holder != "" {
 			continue // lent to a unit that is Failed or Paused
 		}
-		if r != nil && claims.Owner == "" && status.State == journal.Healthy && !r.RunsOnce && h.firstWanter(c, id) == rec.ID {
+		if r != nil && claims.Owner == "" && status.State == api.Healthy && !r.RunsOnce && h.firstWanter(c, id) == rec.ID {
 			h.violated("%s is Healthy, and no one owns its %s", rec.ID, id)
 		}
 		if claims.Owner != rec.ID {
@@ -231,7 +232,7 @@ func (h *history) checkUnit(c commit, rec *journal.Unit, status journal.UnitStat
 	}
 }
 
-func (h *history) firstWanter(c commit, id resource.ID) string {
+func (h *history) firstWanter(c commit, id resource.ID) api.UnitID {
 	for _, unit := range unitIDs {
 		if _, wants := c.units[unit][id]; wants {
 			return unit
@@ -247,7 +248,7 @@ func (h *history) mayStay(c commit, rec *journal.Unit, id resource.ID) bool {
 		return true
 	}
 	for unit, other := range h.status.Units {
-		if other.State != journal.Healthy && (unit != rec.ID || !rec.Inventory[id].Undone) {
+		if other.State != api.Healthy && (unit != rec.ID || !rec.Inventory[id].Undone) {
 			return true
 		}
 	}

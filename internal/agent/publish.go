@@ -8,55 +8,56 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/applier"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // report sets a unit's status. The caller holds mu.
-func (a *Agent) report(id string, s *slot, status journal.UnitStatus) {
+func (a *Agent) report(id api.UnitID, s *slot, status api.UnitStatus) {
 	if reflect.DeepEqual(s.status, status) {
 		return
 	}
 	was := s.told
 	s.status, s.told = status, status.State
 	signal(a.outbox)
-	if status.State == journal.Progressing {
+	if status.State == api.Progressing {
 		a.settled = false
 	}
 	if was != status.State {
-		a.emit(journal.Event{Kind: journal.StateChanged, Unit: id, Revision: a.world.Load().Revision, Was: was, Status: status})
+		a.emit(api.Event{Kind: api.StateChanged, Unit: id, Revision: a.world.Load().Revision, Was: was, Status: status})
 	}
 }
 
 // emit logs an event and passes it on. The caller holds mu, which keeps events in order.
-func (a *Agent) emit(e journal.Event) {
+func (a *Agent) emit(e api.Event) {
 	e.Time = time.Now()
 	switch e.Kind {
-	case journal.StateChanged:
+	case api.StateChanged:
 		level := zerolog.InfoLevel
-		if e.Status.State.Worse(journal.Blocked) {
+		if e.Status.State.Worse(api.Blocked) {
 			level = zerolog.WarnLevel
 		}
-		line := a.Log.WithLevel(level).Str("unit", e.Unit)
+		line := a.Log.WithLevel(level).Stringer("unit", e.Unit)
 		if e.Status.Reason != "" {
-			line = line.Str("reason", e.Status.Reason)
+			line = line.Str("reason", string(e.Status.Reason))
 		}
 		if e.Status.Message != "" {
 			line = line.Str("detail", e.Status.Message)
 		}
 		line.Msg(string(e.Status.State))
-	case journal.Applying:
-		a.Log.Info().Str("unit", e.Unit).Str("revision", e.Revision).Int("steps", len(e.Plan.Steps)).Msg("applying")
+	case api.Applying:
+		a.Log.Info().Stringer("unit", e.Unit).Str("revision", e.Revision).Int("steps", len(e.Plan.Steps)).Msg("applying")
 		for _, step := range e.Plan.Steps {
-			a.Log.Debug().Str("unit", e.Unit).Stringer("object", step.ID).Msg(string(step.Action))
+			a.Log.Debug().Stringer("unit", e.Unit).Stringer("object", step.ObjectID).Msg(string(step.Action))
 		}
-	case journal.DriftHealed:
+	case api.DriftHealed:
 		for _, step := range e.Plan.Steps {
-			a.Log.Info().Str("unit", e.Unit).Stringer("object", step.ID).Msg("healed drift")
+			a.Log.Info().Stringer("unit", e.Unit).Stringer("object", step.ObjectID).Msg("healed drift")
 		}
-	case journal.Removed:
-		a.Log.Info().Str("unit", e.Unit).Msg("removed")
+	case api.Removed:
+		a.Log.Info().Stringer("unit", e.Unit).Msg("removed")
 	}
 	if a.OnEvent != nil {
 		a.OnEvent(e)
@@ -128,7 +129,7 @@ func (a *Agent) gather(ctx context.Context, limit time.Duration) bool {
 	}
 }
 
-func (a *Agent) publish(ctx context.Context) (*journal.Status, error) {
+func (a *Agent) publish(ctx context.Context) (*api.Status, error) {
 	select {
 	case <-a.outbox: // this status will have that change
 	default:
@@ -143,7 +144,7 @@ func (a *Agent) publish(ctx context.Context) (*journal.Status, error) {
 		a.mu.Unlock()
 		return nil, nil
 	}
-	units := make(map[string]journal.UnitStatus, len(a.slots))
+	units := make(map[api.UnitID]api.UnitStatus, len(a.slots))
 	for id, s := range a.slots {
 		units[id] = s.status
 	}

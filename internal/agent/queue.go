@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -31,11 +32,11 @@ const (
 // lane has the units of one cluster that wait for a job, so that a cluster which
 // is slow or down holds up no other. A unit that became urgent is in both queues.
 type lane struct {
-	bulk, urgent []string
+	bulk, urgent []api.UnitID
 	taken        int
 }
 
-func (l *lane) next() (id string) {
+func (l *lane) next() (id api.UnitID) {
 	if len(l.urgent) > 0 {
 		id, l.urgent = l.urgent[0], l.urgent[1:]
 	} else if len(l.bulk) > 0 {
@@ -45,7 +46,7 @@ func (l *lane) next() (id string) {
 }
 
 // look marks units to be worked on. The caller holds mu, as for all of this file.
-func (a *Agent) look(units ...string) {
+func (a *Agent) look(units ...api.UnitID) {
 	if len(units) > lanePlaces {
 		a.mark(inBulk, units...)
 	} else {
@@ -53,7 +54,7 @@ func (a *Agent) look(units ...string) {
 	}
 }
 
-func (a *Agent) mark(u urgency, units ...string) {
+func (a *Agent) mark(u urgency, units ...api.UnitID) {
 	for _, id := range units {
 		if s := a.slots[id]; s != nil {
 			if a.dirty[id] = true; s.queued < u {
@@ -88,7 +89,7 @@ func (a *Agent) startJobs(ctx context.Context) {
 	}
 }
 
-func (a *Agent) enqueue(w *planner.World, id string) {
+func (a *Agent) enqueue(w *planner.World, id api.UnitID) {
 	switch s := a.slots[id]; {
 	case s == nil:
 	case s.job != nil:
@@ -106,7 +107,7 @@ func (a *Agent) enqueue(w *planner.World, id string) {
 	}
 }
 
-func (a *Agent) laneOf(w *planner.World, id string) *lane {
+func (a *Agent) laneOf(w *planner.World, id api.UnitID) *lane {
 	cluster := a.state.Unit(id).Cluster
 	if u := w.Unit(id); u != nil {
 		cluster = u.Target.Name
@@ -118,7 +119,7 @@ func (a *Agent) laneOf(w *planner.World, id string) *lane {
 }
 
 // admit starts a unit's job, unless it has nothing left or must wait for another.
-func (a *Agent) admit(ctx context.Context, w *planner.World, id string, l *lane) {
+func (a *Agent) admit(ctx context.Context, w *planner.World, id api.UnitID, l *lane) {
 	if a.slots[id].halted {
 		return
 	}

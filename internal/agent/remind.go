@@ -3,6 +3,7 @@ package agent
 import (
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -13,7 +14,7 @@ const stalled = 2 * resource.Patience
 const unwatchedEvery = 15 * time.Second
 
 // remind sets the timer for what no event will announce.
-func (a *Agent) remind(id string, s *slot) {
+func (a *Agent) remind(id api.UnitID, s *slot) {
 	f := s.found
 	if s.timer != nil {
 		s.timer.Stop()

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -90,13 +91,13 @@ func (a *Agent) serveAll(ctx context.Context) error {
 }
 
 // serve carries out one request, or returns why not.
-func (a *Agent) serve(r journal.Request) error {
+func (a *Agent) serve(r api.Request) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !slices.Contains(a.state.Meta().Requests, r.Name) {
-		var units []string
+		var units []api.UnitID
 		for id := range a.slots {
-			if id == r.Unit || (r.Verb == journal.VerbPause || r.Verb == journal.VerbResume) && journal.Match(r.Unit, id) {
+			if string(id) == r.Unit || (r.Verb == api.VerbPause || r.Verb == api.VerbResume) && id.Matches(r.Unit) {
 				units = append(units, id)
 			}
 		}
@@ -119,7 +120,7 @@ func (a *Agent) serve(r journal.Request) error {
 			meta := tx.Meta()
 			meta.Requests = append(meta.Requests[max(0, len(meta.Requests)-keptRequests+1):], r.Name)
 			if r.Unit == "*" {
-				if meta.PauseAll = nil; r.Verb == journal.VerbPause {
+				if meta.PauseAll = nil; r.Verb == api.VerbPause {
 					meta.PauseAll = pauseOf(r)
 				}
 			}
@@ -136,7 +137,7 @@ func (a *Agent) serve(r journal.Request) error {
 
 // halt stops the units' jobs, and keeps them stopped until release is called.
 // It lets go of mu while it waits.
-func (a *Agent) halt(units []string) (release func()) {
+func (a *Agent) halt(units []api.UnitID) (release func()) {
 	var jobs []*job
 	for _, id := range units {
 		s := a.slots[id]
@@ -160,7 +161,7 @@ func (a *Agent) halt(units []string) (release func()) {
 	}
 }
 
-func (a *Agent) edits(r journal.Request, units []string) ([]func(*journal.Unit), error) {
+func (a *Agent) edits(r api.Request, units []api.UnitID) ([]func(*journal.Unit), error) {
 	edits := make([]func(*journal.Unit), len(units))
 	for i, id := range units {
 		var err error
@@ -172,24 +173,24 @@ func (a *Agent) edits(r journal.Request, units []string) ([]func(*journal.Unit),
 }
 
 // edit returns what a request does to one unit's record.
-func (a *Agent) edit(r journal.Request, w *planner.World, rec *journal.Unit) (func(*journal.Unit), error) {
+func (a *Agent) edit(r api.Request, w *planner.World, rec *journal.Unit) (func(*journal.Unit), error) {
 	content := w.Committed(rec.ID)
 	switch r.Verb {
-	case journal.VerbApprove:
+	case api.VerbApprove:
 		if plan := a.slots[rec.ID].found.awaiting; a.asked && plan != nil && plan.Digest != r.Digest {
 			return nil, fmt.Errorf("the plan that waits is %s, not %s; look at it again", plan.Digest, r.Digest)
 		}
 		return granting(w, rec, journal.Grant{Kind: journal.GrantPlan, Plan: r.Digest, By: r.By})
-	case journal.VerbPromote:
+	case api.VerbPromote:
 		return granting(w, rec, journal.Grant{Kind: journal.GrantPromotion, By: r.By})
-	case journal.VerbRetry:
+	case api.VerbRetry:
 		return retry, nil
-	case journal.VerbRollback:
+	case api.VerbRollback:
 		return rollback(r, w, rec)
-	case journal.VerbPause:
+	case api.VerbPause:
 		return func(u *journal.Unit) { u.Pause = pauseOf(r) }, nil
-	case journal.VerbResume:
-		if u := w.Unit(rec.ID); u != nil && u.Disabled && r.Unit == rec.ID {
+	case api.VerbResume:
+		if u := w.Unit(rec.ID); u != nil && u.Disabled && r.Unit == string(rec.ID) {
 			return nil, errors.New("its Environment is disabled in git; change that instead")
 		}
 		return func(u *journal.Unit) {
@@ -201,7 +202,7 @@ func (a *Agent) edit(r journal.Request, w *planner.World, rec *journal.Unit) (fu
 			pause.UntilChange = true
 			u.Pause, u.PausedAt = &pause, current(content, rec)
 		}, nil
-	case journal.VerbForget:
+	case api.VerbForget:
 		return func(u *journal.Unit) {
 			// Otherwise a unit that is still in git would adopt everything again at once.
 			u.Forgetting, u.Pause = true, pauseOf(r)
@@ -211,8 +212,8 @@ func (a *Agent) edit(r journal.Request, w *planner.World, rec *journal.Unit) (fu
 	return nil, fmt.Errorf("this agent does not know the command %q", r.Verb)
 }
 
-func pauseOf(r journal.Request) *journal.Pause {
-	return &journal.Pause{By: r.By, Reason: r.Reason, Since: r.Time.Truncate(time.Second)}
+func pauseOf(r api.Request) *api.Pause {
+	return &api.Pause{By: r.By, Reason: r.Reason, Since: r.Time.Truncate(time.Second)}
 }
 
 func granting(w *planner.World, rec *journal.Unit, g journal.Grant) (func(*journal.Unit), error) {
@@ -256,7 +257,7 @@ func current(committed *resource.Content, rec *journal.Unit) string {
 	return ""
 }
 
-func rollback(r journal.Request, w *planner.World, rec *journal.Unit) (func(*journal.Unit), error) {
+func rollback(r api.Request, w *planner.World, rec *journal.Unit) (func(*journal.Unit), error) {
 	// While an attempt is open, the last good is itself the way back.
 	candidates := rec.Good
 	if rec.Attempt == nil && len(candidates) > 0 {

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // crowd is a commit of many units with one object each.
 func crowd(units int, value func(i int) string) commit {
-	c := commit{units: map[string]objects{}}
+	c := commit{units: map[api.UnitID]objects{}}
 	for i := range units {
-		c.units[fmt.Sprintf("app/local/u%04d", i)] = objects{id("Plain", "", fmt.Sprint(i)): value(i)}
+		c.units[api.AppID("local", fmt.Sprintf("u%04d", i))] = objects{id("Plain", "", fmt.Sprint(i)): value(i)}
 	}
 	return c
 }
@@ -32,7 +32,7 @@ func TestALargeCommitWritesTheStateInFewBatches(t *testing.T) {
 		const units = 1000
 		writes := h.unchecked()
 		h.commit(crowd(units, func(int) string { return good }))
-		h.expect("app/local/u0999", journal.Healthy, id("Plain", "", "999"), good)
+		h.expect("app/local/u0999", api.Healthy, id("Plain", "", "999"), good)
 		if *writes == 0 || *writes > units/20 {
 			t.Errorf("%d units wrote the state %d times", units, *writes)
 		}
@@ -45,7 +45,7 @@ func TestACommitLooksOnlyAtTheUnitsThatItChanges(t *testing.T) {
 		h.commit(crowd(50, func(int) string { return good }))
 		h.do(func() { clear(h.observations) })
 		h.commit(crowd(50, func(i int) string { return good + map[int]string{7: "2"}[i] }))
-		h.expect("app/local/u0007", journal.Healthy, id("Plain", "", "7"), "g2")
+		h.expect("app/local/u0007", api.Healthy, id("Plain", "", "7"), "g2")
 		if len(h.observations) != 1 {
 			t.Errorf("observed %v, want only the object that changed", h.observations)
 		}
@@ -61,7 +61,7 @@ func TestUnitsThatWaitForHealthHoldUpNoOthers(t *testing.T) {
 			h.inspect = func(resource.Step, *object) {
 				written++
 				for unit, s := range h.status.Units {
-					if s.State == journal.Failed {
+					if s.State == api.Failed {
 						t.Errorf("write %d waited until %s had timed out", written, unit)
 						return
 					}
@@ -69,7 +69,7 @@ func TestUnitsThatWaitForHealthHoldUpNoOthers(t *testing.T) {
 			}
 		})
 		h.commit(crowd(units, func(int) string { return stuck }))
-		if written != units || !strings.Contains(h.status.Units["app/local/u0599"].Reason, "Unhealthy") {
+		if written != units || !strings.Contains(string(h.status.Units["app/local/u0599"].Reason), "Unhealthy") {
 			t.Errorf("%d of %d were written, and the last is %+v", written, units, h.status.Units["app/local/u0599"])
 		}
 	})
@@ -107,7 +107,7 @@ func TestManyUnitsThatShareAnObjectChangeAndLeave(t *testing.T) {
 				own[plain] = good
 			}
 			h.commit(c)
-			h.expect("app/local/u0299", journal.Healthy, id("Plain", "", "299"), value)
+			h.expect("app/local/u0299", api.Healthy, id("Plain", "", "299"), value)
 		}
 		h.commit(commit{approves: true})
 		if len(h.objects)+len(h.status.Units) > 0 {

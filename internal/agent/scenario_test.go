@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -40,7 +41,7 @@ func (h *history) commit(c commit) {
 	h.do(func() { h.commits, h.approved = append(h.commits, c), h.approved || c.approves })
 }
 
-func (h *history) send(r journal.Request) {
+func (h *history) send(r api.Request) {
 	h.do(func() {
 		if _, err := (journal.Mailbox{Store: shelf{place: h.place, prefix: "public/"}}).Send(context.Background(), r); err != nil {
 			h.t.Error(err)
@@ -48,7 +49,7 @@ func (h *history) send(r journal.Request) {
 	})
 }
 
-func (h *history) expect(unit string, state journal.State, id resource.ID, value string) {
+func (h *history) expect(unit api.UnitID, state api.State, id resource.ID, value string) {
 	h.t.Helper()
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -63,55 +64,55 @@ func (h *history) expect(unit string, state journal.State, id resource.ID, value
 
 func TestRenamingAnAppDoesNotLiftItsGate(t *testing.T) {
 	scenario(t, func(h *history) {
-		h.commit(commit{units: map[string]objects{a: {plain: "g1"}}, approval: resource.ApproveAlways, approves: true})
-		h.commit(commit{units: map[string]objects{b: {plain: "g2"}}, approval: resource.ApproveNever})
-		h.expect(b, journal.AwaitingApproval, plain, "g1")
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1"}}, approval: resource.ApproveAlways, approves: true})
+		h.commit(commit{units: map[api.UnitID]objects{b: {plain: "g2"}}, approval: resource.ApproveNever})
+		h.expect(b, api.AwaitingApproval, plain, "g1")
 
 		// While it is between the two, it is still healed.
 		h.do(func() { h.set(plain, nil) })
-		h.expect(b, journal.AwaitingApproval, plain, "g1")
+		h.expect(b, api.AwaitingApproval, plain, "g1")
 	})
 }
 
 func TestRollbackAsksBeforeItDestroys(t *testing.T) {
 	scenario(t, func(h *history) {
-		h.commit(commit{units: map[string]objects{a: {plain: "g1"}}})
-		h.commit(commit{units: map[string]objects{a: {other: "g2"}}, approves: true})
-		h.send(journal.Request{Verb: journal.VerbRollback, Unit: a})
-		h.expect(a, journal.AwaitingApproval, other, "g2")
-		h.send(journal.Request{Verb: journal.VerbApprove, Unit: a, Digest: h.status.Units[a].Plan.Digest})
-		h.expect(a, journal.RolledBack, plain, "g1")
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1"}}})
+		h.commit(commit{units: map[api.UnitID]objects{a: {other: "g2"}}, approves: true})
+		h.send(api.Request{Verb: api.VerbRollback, Unit: string(a)})
+		h.expect(a, api.AwaitingApproval, other, "g2")
+		h.send(api.Request{Verb: api.VerbApprove, Unit: string(a), Digest: h.status.Units[a].Plan.Digest})
+		h.expect(a, api.RolledBack, plain, "g1")
 	})
 }
 
 func TestOldTrailerDoesNotApproveRemovingALaterUnit(t *testing.T) {
 	scenario(t, func(h *history) {
-		h.commit(commit{units: map[string]objects{a: {plain: "g1"}}})
-		h.commit(commit{units: map[string]objects{a: {plain: "g1"}, b: {data: "g2"}}})
-		h.commit(commit{units: map[string]objects{a: {plain: "g3"}}, approves: true, forkedAt: "1"})
-		h.expect(b, journal.AwaitingApproval, data, "g2")
-		h.commit(commit{units: map[string]objects{a: {plain: "g3"}}, approves: true, forkedAt: "2"})
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1"}}})
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1"}, b: {data: "g2"}}})
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g3"}}, approves: true, forkedAt: "1"})
+		h.expect(b, api.AwaitingApproval, data, "g2")
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g3"}}, approves: true, forkedAt: "2"})
 		h.expect(b, "", data, "")
 	})
 }
 
 func TestDeclaringTheImplicitAppDeletesNothing(t *testing.T) {
 	scenario(t, func(h *history) {
-		h.commit(commit{units: map[string]objects{resource.ImplicitApp: {plain: "g1", other: "g2"}}, undeclared: true})
-		h.commit(commit{units: map[string]objects{resource.ImplicitApp: {plain: "s3"}}})
-		h.commit(commit{units: map[string]objects{resource.ImplicitApp: {plain: "g4", data: "g5", objectIDs[2]: "g6"}}})
-		h.expect(resource.ImplicitApp, journal.Healthy, other, "g2")
+		h.commit(commit{units: map[api.UnitID]objects{api.ImplicitApp: {plain: "g1", other: "g2"}}, undeclared: true})
+		h.commit(commit{units: map[api.UnitID]objects{api.ImplicitApp: {plain: "s3"}}})
+		h.commit(commit{units: map[api.UnitID]objects{api.ImplicitApp: {plain: "g4", data: "g5", objectIDs[2]: "g6"}}})
+		h.expect(api.ImplicitApp, api.Healthy, other, "g2")
 
 		// From then on it prunes like any other.
-		h.commit(commit{units: map[string]objects{resource.ImplicitApp: {plain: "g4", data: "g5"}}})
-		h.expect(resource.ImplicitApp, journal.Healthy, objectIDs[2], "")
+		h.commit(commit{units: map[api.UnitID]objects{api.ImplicitApp: {plain: "g4", data: "g5"}}})
+		h.expect(api.ImplicitApp, api.Healthy, objectIDs[2], "")
 	})
 }
 
 func TestAFailedFirstInstallListsOnlyWhatItMade(t *testing.T) {
 	scenario(t, func(h *history) {
-		h.commit(commit{units: map[string]objects{a: {plain: "g1", other: "r2"}}})
-		h.expect(a, journal.Failed, other, "")
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1", other: "r2"}}})
+		h.expect(a, api.Failed, other, "")
 		if left := h.status.Units[a].Left; len(left) != 1 || !strings.HasPrefix(left[0], plain.String()) {
 			t.Errorf("left in place: %q, want only %s", left, plain)
 		}

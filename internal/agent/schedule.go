@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/drift"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
@@ -20,9 +21,9 @@ type slot struct {
 	job *job
 	// found is what the last job found, and status what is reported.
 	found  findings
-	status journal.UnitStatus
+	status api.UnitStatus
 	// told is the state that the last event named.
-	told journal.State
+	told api.State
 	// timer looks at the unit again, and soon is true if that may well change something.
 	timer *time.Timer
 	soon  bool
@@ -43,7 +44,7 @@ type memory struct {
 	drift          drift.Tracker
 	unhealthySince time.Time
 	// applying is the plan of the open attempt.
-	applying *resource.UnitPlan
+	applying *api.UnitPlan
 }
 
 // lookAtAll marks every unit. The caller holds mu, as for all of this file.
@@ -51,12 +52,12 @@ func (a *Agent) lookAtAll() { a.lookAtChanged(nil, true) }
 
 // lookAtChanged marks the units that a new world has changed, and then those that
 // are not at rest, since whatever they wait for may have come with it.
-func (a *Agent) lookAtChanged(changed []string, all bool) {
+func (a *Agent) lookAtChanged(changed []api.UnitID, all bool) {
 	w := a.world.Load()
 	units := w.Units()
 	for _, id := range units {
 		if a.slots[id] == nil {
-			a.slots[id] = &slot{status: journal.UnitStatus{State: journal.Progressing, Reason: "Planning"}}
+			a.slots[id] = &slot{status: api.UnitStatus{State: api.Progressing, Reason: "Planning"}}
 		}
 	}
 	a.look(changed...)
@@ -70,7 +71,7 @@ func (a *Agent) lookAtChanged(changed []string, all bool) {
 
 // atRest reports whether the last job found nothing to do or to wait for.
 func (s *slot) atRest() bool {
-	return s.status.State == journal.Healthy && s.status.Reason == "" && s.found.err == nil && !s.found.leavers
+	return s.status.State == api.Healthy && s.status.Reason == "" && s.found.err == nil && !s.found.leavers
 }
 
 func (a *Agent) unsettle() {
@@ -109,7 +110,7 @@ func unbound(g journal.Grant) bool { return g.Content == "" }
 
 // aim names what a job on the unit would set out to do, if it is more than to
 // carry on as it is.
-func (a *Agent) aim(w *planner.World, id string) string {
+func (a *Agent) aim(w *planner.World, id api.UnitID) string {
 	if w.Pause(id) != nil && !a.state.Unit(id).Ends(w.Committed(id)) {
 		return "pause"
 	}
@@ -121,7 +122,7 @@ func (a *Agent) aim(w *planner.World, id string) string {
 }
 
 // tidy drops from a record what the commit has outdated.
-func (a *Agent) tidy(w *planner.World, id string) {
+func (a *Agent) tidy(w *planner.World, id api.UnitID) {
 	rec, u, content := a.state.Unit(id), w.Unit(id), w.Committed(id)
 	if content == nil || !a.state.Has(id) {
 		return
@@ -151,11 +152,11 @@ func (a *Agent) tidy(w *planner.World, id string) {
 }
 
 // drop forgets a unit that left git and has nothing left.
-func (a *Agent) drop(w *planner.World, id string) {
+func (a *Agent) drop(w *planner.World, id api.UnitID) {
 	s := a.slots[id]
 	if a.state.Has(id) {
 		a.state.Change(func(tx *journal.Tx) { tx.Remove(id) })
-		a.emit(journal.Event{Kind: journal.Removed, Unit: id, Revision: w.Revision, Status: s.status})
+		a.emit(api.Event{Kind: api.Removed, Unit: id, Revision: w.Revision, Status: s.status})
 	}
 	a.keep(id, s, findings{})
 	if s.timer != nil {
@@ -168,7 +169,7 @@ func (a *Agent) drop(w *planner.World, id string) {
 	signal(a.outbox)
 }
 
-func (a *Agent) start(ctx context.Context, w *planner.World, id string, footprint []resource.ID, leavePlace func()) {
+func (a *Agent) start(ctx context.Context, w *planner.World, id api.UnitID, footprint []resource.ID, leavePlace func()) {
 	s := a.slots[id]
 	ctx, cancel := context.WithCancelCause(ctx)
 	j := &job{
@@ -217,22 +218,21 @@ func (a *Agent) finish(j *job, cancelled bool) {
 			a.look(w.Concerned(object)...)
 		}
 		// What it made may be what another unit needs in order to be rendered.
-		if a.moved = time.Now(); w.Desired != nil && (w.Desired.Polled || hasOutputs(rec)) {
-			a.loadAgain()
-		}
+		a.moved = time.Now()
+		a.loadAgain()
 	}
 	if cancelled {
 		return
 	}
 	if j.err != nil && errorText(j.err) != errorText(s.found.err) {
-		a.Log.Warn().Str("unit", j.id).Err(j.err).Msg("will try again")
+		a.Log.Warn().Stringer("unit", j.id).Err(j.err).Msg("will try again")
 	}
 	a.keep(j.id, s, j.findings)
 	a.noteWaiting(j.id)
 	a.remind(j.id, s)
 	a.report(j.id, s, a.describe(w, j.id, s))
 	if s.applying != nil && !underway(a.state.Unit(j.id)) {
-		a.emit(journal.Event{Kind: journal.Applied, Unit: j.id, Revision: j.w.Revision, Status: s.status, Plan: s.applying})
+		a.emit(api.Event{Kind: api.Applied, Unit: j.id, Revision: j.w.Revision, Status: s.status, Plan: s.applying})
 		s.applying = nil
 	}
 }
@@ -241,17 +241,8 @@ func underway(rec *journal.Unit) bool {
 	return rec.Attempt != nil && (rec.Attempt.Phase == journal.Forward || rec.Attempt.Phase == journal.Undoing)
 }
 
-func hasOutputs(rec *journal.Unit) bool {
-	for _, e := range rec.Inventory {
-		if len(e.Outputs) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
 // noteWaiting records whether a unit waits for another to let go of something.
-func (a *Agent) noteWaiting(id string) {
+func (a *Agent) noteWaiting(id api.UnitID) {
 	s := a.slots[id]
 	if f := s.found; s.job != nil && s.job.leaves || len(f.pruning.Pending) > 0 || f.wait != nil || f.rejected != nil || a.world.Load().Left(id) {
 		a.waiting[id] = true
@@ -262,7 +253,7 @@ func (a *Agent) noteWaiting(id string) {
 
 // lookAtWaiting wakes those units, which are noted again when their job starts.
 // One that is running may have looked just before, so it runs again.
-func (a *Agent) lookAtWaiting(except string) {
+func (a *Agent) lookAtWaiting(except api.UnitID) {
 	for id := range a.waiting {
 		if id != except {
 			delete(a.waiting, id)
@@ -272,7 +263,7 @@ func (a *Agent) lookAtWaiting(except string) {
 }
 
 // keep replaces a slot's findings, and with them the objects that it waits for.
-func (a *Agent) keep(id string, s *slot, found findings) {
+func (a *Agent) keep(id api.UnitID, s *slot, found findings) {
 	for _, object := range s.found.watch {
 		if delete(a.watchers[object], id); len(a.watchers[object]) == 0 {
 			delete(a.watchers, object)
@@ -281,7 +272,7 @@ func (a *Agent) keep(id string, s *slot, found findings) {
 	s.found = found
 	for _, object := range found.watch {
 		if a.watchers[object] == nil {
-			a.watchers[object] = map[string]bool{}
+			a.watchers[object] = map[api.UnitID]bool{}
 		}
 		a.watchers[object][id] = true
 	}
@@ -292,8 +283,8 @@ func (a *Agent) settle() {
 	if a.settled || len(a.dirty) > 0 || (a.reload && a.sourceErr == nil) || a.loading {
 		return
 	}
-	for _, s := range a.slots {
-		if s.soon || s.job != nil {
+	for id, s := range a.slots {
+		if u := a.world.Load().Unit(id); u != nil && u.Rendering || s.soon || s.job != nil {
 			return
 		}
 	}

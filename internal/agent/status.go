@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 )
 
 // recorded is the part of a unit's status that the commit and the record give.
-func recorded(w *planner.World, state *journal.Journal, id string) journal.UnitStatus {
+func recorded(w *planner.World, state *journal.Journal, id api.UnitID) api.UnitStatus {
 	rec := state.Unit(id)
-	s := journal.UnitStatus{Cluster: rec.Cluster, Needs: rec.Needs, Pause: w.Pause(id), Drift: slices.Clone(rec.Healed)}
+	s := api.UnitStatus{Cluster: rec.Cluster, Needs: rec.Needs, Pause: w.Pause(id), Drift: slices.Clone(rec.Healed)}
 	if u := w.Unit(id); u != nil && !u.Foreign {
 		s.Cluster, s.Needs, s.Info = u.Target.Name, u.Needs, u.Info
 	}
@@ -35,9 +35,9 @@ func recorded(w *planner.World, state *journal.Journal, id string) journal.UnitS
 }
 
 // underway is the status of a unit whose attempt is running.
-func (a *Agent) underway(w *planner.World, id, message string) journal.UnitStatus {
+func (a *Agent) underway(w *planner.World, id api.UnitID, message string) api.UnitStatus {
 	s, rec := recorded(w, a.state, id), a.state.Unit(id)
-	s.State, s.Reason, s.Message = journal.Progressing, "Applying", message
+	s.State, s.Reason, s.Message = api.Progressing, "Applying", message
 	if rec.Attempt != nil && rec.Attempt.Phase == journal.Undoing {
 		s.Reason, s.Message, s.Evidence = "RollingBack", rec.Hold.Message, rec.Hold.Evidence
 	}
@@ -45,7 +45,7 @@ func (a *Agent) underway(w *planner.World, id, message string) journal.UnitStatu
 }
 
 // describe is the status of a unit on which no job is running.
-func (a *Agent) describe(w *planner.World, id string, slot *slot) journal.UnitStatus {
+func (a *Agent) describe(w *planner.World, id api.UnitID, slot *slot) api.UnitStatus {
 	s, rec, f := recorded(w, a.state, id), a.state.Unit(id), slot.found
 	s.Plan, s.Pending = cmp.Or(f.awaiting, f.overwrites), f.pruning.Pending
 	for _, fight := range rec.Fights {
@@ -67,26 +67,26 @@ func (a *Agent) describe(w *planner.World, id string, slot *slot) journal.UnitSt
 	}
 	v := situation{w, rec, w.Goal(id), slot}.verdict()
 	s.State, s.Reason, s.Message = v.state, v.reason, v.message
-	if hold := rec.Hold; hold != nil && (s.State == journal.Failed || s.State == journal.RolledBack) {
+	if hold := rec.Hold; hold != nil && (s.State == api.Failed || s.State == api.RolledBack) {
 		s.HeldRevision, s.Evidence, s.Left = hold.Revision, hold.Evidence, hold.Left
 	}
 	return s
 }
 
-func tally(c *journal.Count, ready bool) {
+func tally(c *api.Count, ready bool) {
 	if c.Total++; ready {
 		c.Ready++
 	}
 }
 
 // document puts the units' status together.
-func document(w *planner.World, state *journal.Journal, units map[string]journal.UnitStatus, errs ...error) *journal.Status {
+func document(w *planner.World, state *journal.Journal, units map[api.UnitID]api.UnitStatus, errs ...error) *api.Status {
 	meta := state.Meta()
-	s := &journal.Status{Version: 1, Revision: w.Revision, Earlier: meta.Earlier, State: journal.Healthy, Units: units}
+	s := &api.Status{Version: 1, Revision: w.Revision, Earlier: meta.Earlier, State: api.Healthy, Units: units}
 	if w.Desired != nil && len(w.Desired.Errors) > 0 {
-		s.State, s.Errors = journal.Invalid, slices.Clone(w.Desired.Errors)
+		s.State, s.Errors = api.Invalid, slices.Clone(w.Desired.Errors)
 	} else if w.Desired == nil && len(units) == 0 {
-		s.State = journal.Blocked
+		s.State = api.Blocked
 	}
 	for _, err := range errs {
 		if err != nil {
@@ -99,19 +99,19 @@ func document(w *planner.World, state *journal.Journal, units map[string]journal
 		}
 	}
 	// An Environment's counts take in its Apps'.
-	apps := map[string]journal.Count{}
+	apps := map[api.UnitID]api.Count{}
 	for id, u := range units {
 		if u.State.Worse(s.State) {
 			s.State = u.State
 		}
-		if parts := strings.Split(id, "/"); len(parts) == 3 {
-			sum := apps["env/"+parts[1]]
-			apps["env/"+parts[1]] = journal.Count{Ready: sum.Ready + u.Workloads.Ready, Total: sum.Total + u.Workloads.Total}
+		if id.Kind() == api.AppUnit {
+			sum := apps[api.EnvID(id.Place())]
+			apps[api.EnvID(id.Place())] = api.Count{Ready: sum.Ready + u.Workloads.Ready, Total: sum.Total + u.Workloads.Total}
 		}
 	}
 	for id, sum := range apps {
 		if env, ok := units[id]; ok {
-			env.Workloads = journal.Count{Ready: env.Workloads.Ready + sum.Ready, Total: env.Workloads.Total + sum.Total}
+			env.Workloads = api.Count{Ready: env.Workloads.Ready + sum.Ready, Total: env.Workloads.Total + sum.Total}
 			units[id] = env
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/drift"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
@@ -56,21 +57,21 @@ func (j *job) heal(ctx context.Context, work *planner.Work) error {
 	if len(steps) == 0 && len(verdict.Fights) == 0 {
 		return err
 	}
+	plan := api.UnitPlan{ID: j.id}
+	for _, step := range steps {
+		plan.Steps = append(plan.Steps, planner.Public(step, j.record().Cluster))
+	}
 	j.state.Change(func(tx *journal.Tx) {
 		rec := tx.Edit(j.id)
-		rec.Healed, rec.Fights = j.drift.Healed(steps, rec.Healed, time.Now()), append(rec.Fights, verdict.Fights...)
+		rec.Healed, rec.Fights = j.drift.Healed(plan.Steps, rec.Healed, time.Now()), append(rec.Fights, verdict.Fights...)
 	})
 	if len(steps) > 0 {
-		plan := resource.UnitPlan{ID: j.id}
-		for _, step := range steps {
-			plan.Steps = append(plan.Steps, planner.Public(step, j.record().Cluster))
-		}
 		// What was seen of their health is from before they were healed.
 		j.unhealthySince = time.Time{}
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.look(j.id)
-		j.emit(journal.Event{Kind: journal.DriftHealed, Unit: j.id, Revision: j.w.Revision, Status: j.slots[j.id].status, Plan: &plan})
+		j.emit(api.Event{Kind: api.DriftHealed, Unit: j.id, Revision: j.w.Revision, Status: j.slots[j.id].status, Plan: &plan})
 	}
 	return err
 }
@@ -106,7 +107,7 @@ func (j *job) judgeHealth(policy resource.Policy) {
 
 // component is one resource's health.
 type component struct {
-	journal.Component
+	api.Component
 	kind string
 	// counts is true if the unit is only as healthy as it is.
 	counts bool
@@ -128,7 +129,7 @@ func componentsOf(work *planner.Work) []component {
 }
 
 func componentOf(r *resource.Resource, have resource.Observed) component {
-	c := component{Component: journal.Component{Object: r.ID.String()}, kind: r.ID.Kind, counts: !r.RunsOnce}
+	c := component{Component: api.Component{Object: r.ID.String()}, kind: r.ID.Kind, counts: !r.RunsOnce}
 	switch {
 	case have.Err != nil:
 		c.Message = "cannot be read"

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -51,7 +52,7 @@ func (a *Applier) Begin(ctx context.Context, w *planner.World, work *planner.Wor
 		for _, t := range work.Tasks {
 			if journaled(t) {
 				rec.Attempt.Touched[t.Step.ID] = touch(t, rec.Attempt.Touched, tx.Claims(t.Step.ID).Entry)
-			} else if t.Step.Action == resource.Run {
+			} else if t.Step.Action == api.Run {
 				run := rec.Hooks[t.Step.ID]
 				rec.Hooks[t.Step.ID] = journal.HookRun{Resource: t.Step.Intent.Want, Succeeded: run.Succeeded}
 			}
@@ -62,7 +63,7 @@ func (a *Applier) Begin(ctx context.Context, w *planner.World, work *planner.Wor
 
 // journaled reports whether a task writes something that undo would take back.
 func journaled(t planner.Task) bool {
-	return t.Step.Action != "" && (t.Owned || t.Step.Action == resource.Delete)
+	return t.Step.Action != "" && (t.Owned || t.Step.Action == api.Delete)
 }
 
 func open(rec *journal.Unit, work *planner.Work) {
@@ -75,7 +76,7 @@ func open(rec *journal.Unit, work *planner.Work) {
 	}
 	for _, step := range work.Plan.Steps {
 		if step.Destructive {
-			attempt.Allowed = append(attempt.Allowed, step.ID)
+			attempt.Allowed = append(attempt.Allowed, step.ObjectID)
 		}
 	}
 	rec.Attempt, rec.Fights = attempt, nil
@@ -99,10 +100,10 @@ func touch(t planner.Task, earlier map[resource.ID]journal.Touch, entry journal.
 		}
 	}
 	touch.Want, touch.UID, touch.Finished = t.Step.Intent.Want, have.UID, false
-	if t.Step.Action == resource.Replace || t.Step.Action == resource.Delete {
+	if t.Step.Action == api.Replace || t.Step.Action == api.Delete {
 		touch.Replacing = true
 	}
-	touch.MadeWay = touch.MadeWay || t.Step.Action == resource.Delete
+	touch.MadeWay = touch.MadeWay || t.Step.Action == api.Delete
 	return touch
 }
 
@@ -178,18 +179,18 @@ func (a *Applier) commit(ctx context.Context, work *planner.Work, r *run) error 
 }
 
 // spentHooks returns the hook objects that are to be cleaned up, as entries.
-func (a *Applier) spentHooks(ctx context.Context, unit string, content *resource.Content) []journal.Entry {
+func (a *Applier) spentHooks(ctx context.Context, unit api.UnitID, content *resource.Content) []journal.Entry {
 	var entries []journal.Entry
 	var resources []*resource.Resource
 	for _, hook := range journal.InOrder(a.State.Unit(unit).Hooks) {
 		if now := content.Find(hook.Resource.ID); now == nil || now.Hook == "" || now.Cleanup {
 			resources = append(resources, hook.Resource)
-			entries = append(entries, journal.Entry{Resource: hook.Resource, UID: hook.UID, Fate: resource.Delete})
+			entries = append(entries, journal.Entry{Resource: hook.Resource, UID: hook.UID, Fate: api.Delete})
 		}
 	}
 	for i, have := range a.Observe(ctx, resources) {
 		if e := &entries[i]; e.Resource.HoldsData || e.Resource.Keep {
-			e.Fate = resource.Forget
+			e.Fate = api.Forget
 		} else if e.Is(have) {
 			e.UID = have.UID
 		}
@@ -199,9 +200,9 @@ func (a *Applier) spentHooks(ctx context.Context, unit string, content *resource
 
 // failure is an outcome that trying again would not change.
 type failure struct {
-	reason   string
+	reason   api.Reason
 	err      error
-	evidence []resource.Evidence
+	evidence []api.Evidence
 	// culprit is the object that did not become healthy, if that is the cause.
 	culprit resource.ID
 }
@@ -209,12 +210,12 @@ type failure struct {
 func (f *failure) Error() string { return f.err.Error() }
 
 // Abort fails the open attempt because the rest of it can no longer be planned.
-func (a *Applier) Abort(ctx context.Context, unit string, cause error) error {
+func (a *Applier) Abort(ctx context.Context, unit api.UnitID, cause error) error {
 	return a.fail(ctx, unit, &failure{reason: "ApplyFailed", err: cause})
 }
 
 // fail holds the content, and leaves the attempt to be undone or to stay.
-func (a *Applier) fail(ctx context.Context, unit string, f *failure) error {
+func (a *Applier) fail(ctx context.Context, unit api.UnitID, f *failure) error {
 	unmade := a.unmade(ctx, unit)
 	return a.State.Update(ctx, func(tx *journal.Tx) {
 		rec := tx.Edit(unit)
@@ -239,7 +240,7 @@ func (a *Applier) fail(ctx context.Context, unit string, f *failure) error {
 }
 
 // unmade has what an attempt that is not to be undone meant to create, and did not.
-func (a *Applier) unmade(ctx context.Context, unit string) map[resource.ID]bool {
+func (a *Applier) unmade(ctx context.Context, unit api.UnitID) map[resource.ID]bool {
 	rec := a.State.Unit(unit)
 	var resources []*resource.Resource
 	if staysPut(rec) != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -22,7 +23,7 @@ func (a *Applier) Heal(ctx context.Context, work *planner.Work, leave map[resour
 		if leave[t.Step.ID] {
 			t.Step.Action, t.Step.Unchecked, t.Owned = "", false, false
 		}
-		if t.Owned && t.Step.Action != "" && t.Step.Action != resource.Update {
+		if t.Owned && t.Step.Action != "" && t.Step.Action != api.Update {
 			anew = append(anew, t.Step.ID)
 		}
 		tasks[i], writes = t, writes || t.Step.Action != ""

@@ -3,19 +3,20 @@ package applier
 import (
 	"sync"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // Progress is told one thing that an attempt waits for, and how many of its objects are ready.
-type Progress func(message string, ready journal.Count)
+type Progress func(message string, ready api.Count)
 
 // tracker joins what a run's tasks report.
 type tracker struct {
 	tell    Progress
 	mu      sync.Mutex
-	ready   journal.Count
+	ready   api.Count
 	waiting map[resource.ID]string
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -13,7 +14,7 @@ import (
 
 // Prune deletes and forgets whatever may go now, and says what is left. Each
 // round asks the newest commit, which may want an object back.
-func (a *Applier) Prune(ctx context.Context, world func() *planner.World, unit string) (planner.Pruning, error) {
+func (a *Applier) Prune(ctx context.Context, world func() *planner.World, unit api.UnitID) (planner.Pruning, error) {
 	tried := map[resource.ID]error{}
 	for {
 		w := world()
@@ -51,7 +52,7 @@ func (a *Applier) Prune(ctx context.Context, world func() *planner.World, unit s
 				}
 			}
 			for i, step := range steps {
-				if tried[step.ID] = errs[i]; step.Action == resource.Forget && errs[i] == nil {
+				if tried[step.ID] = errs[i]; step.Action == api.Forget && errs[i] == nil {
 					tx.HandBack(unit, step.ID)
 				}
 			}
@@ -78,7 +79,7 @@ func each(ctx context.Context, steps []resource.Step, apply func(context.Context
 
 // Forget hands back everything that a unit owns or has made, and drops its
 // contents. A mark that cannot be removed, because its cluster is gone, is left.
-func (a *Applier) Forget(ctx context.Context, unit string) error {
+func (a *Applier) Forget(ctx context.Context, unit api.UnitID) error {
 	rec := a.State.Unit(unit)
 	var resources []*resource.Resource
 	for _, e := range journal.InOrder(rec.Inventory) {
@@ -94,7 +95,7 @@ func (a *Applier) Forget(ctx context.Context, unit string) error {
 	var steps []resource.Step
 	for i, have := range a.Observe(ctx, resources) {
 		if r := resources[i]; have.Marked && have.Rival == "" {
-			steps = append(steps, resource.Step{Action: resource.Forget, ID: r.ID, Intent: resource.Intent{Want: r, Have: have, Applied: r}})
+			steps = append(steps, resource.Step{Action: api.Forget, ID: r.ID, Intent: resource.Intent{Want: r, Have: have, Applied: r}})
 		}
 	}
 	if err := a.State.Sync(ctx); err != nil {

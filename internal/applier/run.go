@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -13,7 +14,7 @@ import (
 // run takes one list of tasks through their order.
 type run struct {
 	*Applier
-	unit     string
+	unit     api.UnitID
 	tasks    []planner.Task
 	content  *resource.Content
 	progress *tracker
@@ -47,7 +48,7 @@ func (r *result) entry() journal.Entry {
 	return e
 }
 
-func (a *Applier) newRun(unit string, tasks []planner.Task, content *resource.Content, progress Progress) *run {
+func (a *Applier) newRun(unit api.UnitID, tasks []planner.Task, content *resource.Content, progress Progress) *run {
 	r := &run{
 		Applier: a, unit: unit, tasks: tasks, content: content, progress: newTracker(progress, tasks),
 		place: map[resource.ID]int{}, results: make([]result, len(tasks)),
@@ -142,7 +143,7 @@ func (r *run) awaits(t planner.Task, out *result, wrote bool) bool {
 	switch {
 	case !t.Await || out.want.SkipHealth || !wrote && out.have.Health.Ready:
 		return false
-	case t.Step.Action == resource.Refresh:
+	case t.Step.Action == api.Refresh:
 		return true // waiting is what carries it out
 	case !r.forward():
 		return wrote && out.needed
@@ -173,12 +174,12 @@ func (r *run) await(ctx context.Context, want *resource.Resource, have resource.
 // time that a restart looks for it.
 func (r *run) finished(ctx context.Context, t planner.Task, out *result) error {
 	id := t.Step.ID
-	if t.Step.Action != resource.Run && (!t.Owned || !t.Source.RunsOnce) {
+	if t.Step.Action != api.Run && (!t.Owned || !t.Source.RunsOnce) {
 		return nil
 	}
 	return r.State.Update(ctx, func(tx *journal.Tx) {
 		rec := tx.Edit(r.unit)
-		if t.Step.Action == resource.Run {
+		if t.Step.Action == api.Run {
 			rec.Hooks[id] = journal.HookRun{Resource: out.want, UID: out.have.UID, Succeeded: r.content.Objects}
 		} else if touch, ok := rec.Attempt.Touched[id]; ok {
 			touch.Finished = true
@@ -195,7 +196,7 @@ func (r *run) classify(ctx context.Context, err error, id resource.ID) error {
 	case errors.As(err, &failed):
 		return failed
 	case errors.As(err, &unhealthy):
-		return &failure{reason: unhealthy.Evidence.Reason, err: err, evidence: []resource.Evidence{unhealthy.Evidence}, culprit: id}
+		return &failure{reason: api.Reason(unhealthy.Evidence.Reason), err: err, evidence: []api.Evidence{unhealthy.Evidence}, culprit: id}
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case resource.IsTransient(err), errors.Is(err, resource.ErrStale), errors.Is(err, ErrNotLeading), errors.Is(err, journal.ErrFenced):

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // Undo takes a unit's open attempt back, as far as it can be.
-func (a *Applier) Undo(ctx context.Context, world func() *planner.World, unit string, progress Progress) error {
+func (a *Applier) Undo(ctx context.Context, world func() *planner.World, unit api.UnitID, progress Progress) error {
 	u, err := a.Planner.Undo(ctx, unit)
 	if err != nil {
 		return err
@@ -76,7 +77,7 @@ func giveBack(tx *journal.Tx, touch journal.Touch, restored *result) {
 }
 
 // discard hands what the attempt created over to pruning.
-func (a *Applier) discard(ctx context.Context, world func() *planner.World, unit string, created []journal.Entry, kept []string) error {
+func (a *Applier) discard(ctx context.Context, world func() *planner.World, unit api.UnitID, created []journal.Entry, kept []string) error {
 	err := a.State.Update(ctx, func(tx *journal.Tx) {
 		if len(created) == 0 && len(kept) == 0 {
 			return

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -15,7 +16,7 @@ import (
 // write carries out a task's step, and reports whether there was one after all.
 func (r *run) write(ctx context.Context, t planner.Task, out *result) (bool, error) {
 	step := t.Step
-	if len(step.Intent.Want.Refs) > 0 && !t.Reverts && step.Action != resource.Delete {
+	if len(step.Intent.Want.Refs) > 0 && !t.Reverts && step.Action != api.Delete {
 		filled := *t.Source.Fill(r.output)
 		if len(filled.Refs) > 0 {
 			ref := filled.Refs[0]
@@ -24,14 +25,14 @@ func (r *run) write(ctx context.Context, t planner.Task, out *result) (bool, err
 		filled.Ignore = step.Intent.Want.Ignore
 		step.Intent.Want, out.want = &filled, &filled
 	}
-	if step.Unchecked && (step.Action == "" || step.Action == resource.Update || step.Action == resource.Adopt) {
+	if step.Unchecked && (step.Action == "" || step.Action == api.Update || step.Action == api.Adopt) {
 		checked, err := r.check(ctx, step)
 		if err != nil || checked.Action == "" {
 			return false, err
 		}
 		step = checked
 	}
-	if step.Intent.Want.RunsOnce && step.Intent.Have.Health.Busy && (step.Action == resource.Replace || step.Action == resource.Run) {
+	if step.Intent.Want.RunsOnce && step.Intent.Have.Health.Busy && (step.Action == api.Replace || step.Action == api.Run) {
 		// How the earlier Job ends does not matter, only that it is not cut short.
 		if _, err := r.await(ctx, step.Intent.Want, step.Intent.Have); ctx.Err() != nil {
 			return false, err
@@ -45,7 +46,7 @@ func (r *run) write(ctx context.Context, t planner.Task, out *result) (bool, err
 		return false, err
 	}
 	out.have, out.outputs = have, have.Outputs
-	if step.Action == resource.Delete {
+	if step.Action == api.Delete {
 		return true, r.awaitGone(ctx, step, have)
 	}
 	return true, nil
@@ -67,7 +68,7 @@ func (r *run) check(ctx context.Context, planned resource.Step) (resource.Step, 
 func (r *run) prepare(ctx context.Context, t planner.Task, step resource.Step) error {
 	rec := r.State.Unit(r.unit)
 	touch, touched := rec.Touched()[step.ID]
-	anew := step.Action == resource.Create || step.Action == resource.Replace
+	anew := step.Action == api.Create || step.Action == api.Replace
 	remade := touched && anew && touch.UID != "" && !touch.Replacing
 	filled := touched && t.Owned && touch.Want.Digest != step.Intent.Want.Digest
 	pins := r.forward() && len(t.Pins) > 0
@@ -85,7 +86,7 @@ func (r *run) prepare(ctx context.Context, t planner.Task, step resource.Step) e
 		if !pins {
 			return
 		}
-		attempt.NoUndo = attempt.NoUndo || step.Action == resource.Run
+		attempt.NoUndo = attempt.NoUndo || step.Action == api.Run
 		for _, id := range t.Pins {
 			if touch, ok := attempt.Touched[id]; ok {
 				touch.Pinned = true
@@ -103,7 +104,7 @@ func (a *Applier) apply(ctx context.Context, step resource.Step) (resource.Obser
 	if err := a.fence(); err != nil {
 		return resource.Observed{}, err
 	}
-	return a.Providers.For(step.ID).Apply(resource.WithFence(context.WithoutCancel(ctx), a.fence), step)
+	return a.Providers.For(step.ID).Apply(context.WithoutCancel(ctx), step)
 }
 
 func (a *Applier) fence() error {

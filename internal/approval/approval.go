@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -24,7 +25,7 @@ func of(fallback resource.Approval, c *resource.Content) resource.Approval {
 }
 
 // Needed reports whether a plan must wait for a person.
-func Needed(fallback resource.Approval, from, to *resource.Content, steps []resource.Step) bool {
+func Needed(fallback resource.Approval, from, to *resource.Content, steps []api.Step) bool {
 	switch Policy(fallback, from, to) {
 	case resource.ApproveNever:
 		return false
@@ -32,30 +33,32 @@ func Needed(fallback resource.Approval, from, to *resource.Content, steps []reso
 		// Without the last clause, one commit could lift the gate and the next walk through.
 		return len(committed(steps)) > 0 || of(fallback, to) != resource.ApproveAlways
 	default:
-		return slices.ContainsFunc(steps, func(s resource.Step) bool { return s.Destructive })
+		return slices.ContainsFunc(steps, func(s api.Step) bool { return s.Destructive })
 	}
 }
 
 // committed leaves out harmless drift, which is healed while a plan waits and
 // so must not change what is approved.
-func committed(steps []resource.Step) []resource.Step {
-	return slices.DeleteFunc(slices.Clone(steps), func(s resource.Step) bool {
-		return s.Cause == resource.ByDrift && !s.Destructive
+func committed(steps []api.Step) []api.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(s api.Step) bool {
+		return s.Cause == api.ByDrift && !s.Destructive
 	})
 }
 
 // Digest covers a plan's actions, identities, UIDs and desired values. It is not keyed.
-func Digest(unit string, steps []resource.Step) string {
+func Digest(unit api.UnitID, steps []resource.Step) string {
 	var parts []string
-	for _, s := range committed(steps) {
-		parts = append(parts, resource.Sum(string(s.Action), s.Intent.Have.UID, s.Intent.Want.Digest))
+	for _, s := range steps {
+		if s.Cause != api.ByDrift || s.Destructive {
+			parts = append(parts, resource.Sum(string(s.Action), s.Intent.Have.UID, s.Intent.Want.Digest))
+		}
 	}
 	slices.Sort(parts)
-	return resource.Sum(append(parts, unit)...)
+	return resource.Sum(append(parts, string(unit))...)
 }
 
 // Granted returns the grant that covers a plan for a content, if one does.
-func Granted(grants []journal.Grant, policy resource.Approval, content string, plan resource.UnitPlan) (journal.Grant, bool) {
+func Granted(grants []journal.Grant, policy resource.Approval, content string, plan api.UnitPlan) (journal.Grant, bool) {
 	for _, g := range grants {
 		if g.Content != content {
 			continue

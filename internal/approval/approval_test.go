@@ -3,25 +3,26 @@ package approval
 import (
 	"testing"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-func step(action resource.Action, cause resource.Cause, uid, value string) resource.Step {
+func step(action api.Action, cause api.Cause, uid, value string) resource.Step {
 	want := (&resource.Resource{ID: resource.ID{Kind: "Thing", Name: "a"}, Body: []byte(value)}).Seal()
 	return resource.Step{
-		Action: action, Cause: cause, ID: want.ID, Destructive: action == resource.Delete,
+		Action: action, Cause: cause, ID: want.ID, Destructive: action == api.Delete,
 		Intent: resource.Intent{Want: want, Have: resource.Observed{UID: uid}},
 	}
 }
 
 func TestStricterOfOldAndNewPolicyApplies(t *testing.T) {
 	const always, never, unset = resource.ApproveAlways, resource.ApproveNever, resource.Approval("")
-	update := []resource.Step{step(resource.Update, resource.ByCommit, "1", "v")}
-	remove := []resource.Step{step(resource.Delete, resource.ByCommit, "1", "v")}
-	drift := []resource.Step{step(resource.Update, resource.ByDrift, "1", "v")}
+	update := []api.Step{{Action: api.Update, Cause: api.ByCommit}}
+	remove := []api.Step{{Action: api.Delete, Cause: api.ByCommit, Destructive: true}}
+	drift := []api.Step{{Action: api.Update, Cause: api.ByDrift}}
 	for name, c := range map[string]struct {
 		flag, from, to resource.Approval
-		steps          []resource.Step
+		steps          []api.Step
 		want           bool
 	}{
 		"an update by default":                   {unset, unset, unset, update, false},
@@ -41,18 +42,18 @@ func TestStricterOfOldAndNewPolicyApplies(t *testing.T) {
 }
 
 func TestDigestFollowsWhatIsApproved(t *testing.T) {
-	base := step(resource.Update, resource.ByCommit, "1", "v")
+	base := step(api.Update, api.ByCommit, "1", "v")
 	want := Digest("unit", []resource.Step{base})
 	for name, other := range map[string]resource.Step{
-		"action": step(resource.Replace, resource.ByCommit, "1", "v"),
-		"UID":    step(resource.Update, resource.ByCommit, "2", "v"),
-		"value":  step(resource.Update, resource.ByCommit, "1", "w"),
+		"action": step(api.Replace, api.ByCommit, "1", "v"),
+		"UID":    step(api.Update, api.ByCommit, "2", "v"),
+		"value":  step(api.Update, api.ByCommit, "1", "w"),
 	} {
 		if Digest("unit", []resource.Step{other}) == want {
 			t.Errorf("another %s has the same digest", name)
 		}
 	}
-	if Digest("unit", []resource.Step{step(resource.Update, resource.ByDrift, "3", "x"), base}) != want {
+	if Digest("unit", []resource.Step{step(api.Update, api.ByDrift, "3", "x"), base}) != want {
 		t.Error("drift that will be healed meanwhile changes the digest")
 	}
 }

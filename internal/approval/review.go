@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -17,7 +18,7 @@ const masked = "*"
 const maxFields = 5
 
 // Reviewed records steps as a reviewer saw them.
-func Reviewed(steps []resource.Step) []journal.ReviewedStep {
+func Reviewed(steps []api.Step) []journal.ReviewedStep {
 	var seen []journal.ReviewedStep
 	for _, s := range committed(steps) {
 		// A digest for each field, so that a difference can be named.
@@ -26,13 +27,13 @@ func Reviewed(steps []resource.Step) []journal.ReviewedStep {
 			values[i] = fieldDigest(c) + "=" + valueDigest(c)
 		}
 		seen = append(seen, journal.ReviewedStep{
-			Action: s.Action, ID: s.ID, UID: s.Intent.Have.UID, Destructive: s.Destructive, Values: strings.Join(values, " "),
+			Action: s.Action, ID: s.ObjectID, UID: s.UID, Destructive: s.Destructive, Values: strings.Join(values, " "),
 		})
 	}
 	return seen
 }
 
-func fieldDigest(c resource.Change) string {
+func fieldDigest(c api.Change) string {
 	// The server keeps a Secret's stringData as data.
 	if rest, ok := strings.CutPrefix(c.Path, "stringData"); ok && c.Sensitive {
 		c.Path = "data" + rest
@@ -40,7 +41,7 @@ func fieldDigest(c resource.Change) string {
 	return resource.Sum(c.Path)
 }
 
-func valueDigest(c resource.Change) string {
+func valueDigest(c api.Change) string {
 	if c.Sensitive || c.Unknown {
 		return masked
 	}
@@ -49,10 +50,10 @@ func valueDigest(c resource.Change) string {
 
 // Unreviewed says how a plan goes beyond what was reviewed. Under the policy
 // "always" every step counts, and otherwise only the destructive ones.
-func Unreviewed(reviewed []journal.ReviewedStep, policy resource.Approval, steps []resource.Step) []string {
+func Unreviewed(reviewed []journal.ReviewedStep, policy resource.Approval, steps []api.Step) []string {
 	type key struct {
 		resource.ID
-		resource.Action
+		api.Action
 	}
 	seen := make(map[key]journal.ReviewedStep, len(reviewed))
 	for _, r := range reviewed {
@@ -63,12 +64,14 @@ func Unreviewed(reviewed []journal.ReviewedStep, policy resource.Approval, steps
 		if !s.Destructive && policy != resource.ApproveAlways {
 			continue
 		}
-		differs := func(how string) { differences = append(differences, fmt.Sprintf("%s %s %s", s.Action, s.ID, how)) }
-		r, ok := seen[key{s.ID, s.Action}]
+		differs := func(how string) {
+			differences = append(differences, fmt.Sprintf("%s %s %s", s.Action, s.ObjectID, how))
+		}
+		r, ok := seen[key{s.ObjectID, s.Action}]
 		switch {
 		case !ok:
 			differs("was not in the reviewed plan")
-		case r.UID != s.Intent.Have.UID && s.Action != resource.Run: // a hook's last run may have been cleaned up since
+		case r.UID != s.UID && s.Action != api.Run: // a hook's last run may have been cleaned up since
 			differs("concerns another object than the one reviewed")
 		case s.Destructive && !r.Destructive:
 			differs("was not shown as destructive")
@@ -83,7 +86,7 @@ func Unreviewed(reviewed []journal.ReviewedStep, policy resource.Approval, steps
 	return differences
 }
 
-func unreviewedFields(r journal.ReviewedStep, s resource.Step) (paths []string) {
+func unreviewedFields(r journal.ReviewedStep, s api.Step) (paths []string) {
 	shown := map[string]string{}
 	for pair := range strings.FieldsSeq(r.Values) {
 		field, value, _ := strings.Cut(pair, "=")
@@ -93,7 +96,7 @@ func unreviewedFields(r journal.ReviewedStep, s resource.Step) (paths []string) 
 		was, ok := shown[fieldDigest(c)]
 		now := valueDigest(c)
 		// A review of an adoption shows what git states, and not what only the live object has.
-		removal := !ok && s.Action == resource.Adopt && len(c.To) == 0 && now != masked
+		removal := !ok && s.Action == api.Adopt && len(c.To) == 0 && now != masked
 		if !removal && (!ok || was != now && was != masked && now != masked) {
 			paths = append(paths, c.Path)
 		}

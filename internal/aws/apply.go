@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -24,9 +25,9 @@ func (d driver[S]) apply(ctx context.Context, b *batch, step resource.Step) (res
 		return resource.Observed{}, err
 	}
 	var seen resource.Observed
-	leaving := step.Action == resource.Delete || step.Action == resource.Forget
+	leaving := step.Action == api.Delete || step.Action == api.Forget
 	switch {
-	case d.byTag && step.Action == resource.Create:
+	case d.byTag && step.Action == api.Create:
 		// An agent that crashed did so before this one took over.
 		seen, err = d.lookPatiently(ctx, j, in, *cmp.Or(j.led.Load(), &j.started))
 	case leaving:
@@ -42,9 +43,9 @@ func (d driver[S]) apply(ctx context.Context, b *batch, step resource.Step) (res
 		return seen, nil
 	case in.Have.Exists && seen.UID != in.Have.UID, !in.Have.Exists && seen.Exists && !seen.Marked:
 		return seen, resource.ErrStale
-	case step.Action == resource.Delete:
+	case step.Action == api.Delete:
 		return d.delete(ctx, j, in, seen)
-	case step.Action == resource.Forget:
+	case step.Action == api.Forget:
 		return d.forget(ctx, j, in, seen)
 	case seen.Terminating:
 		return seen, resource.Transient(errors.New("is being deleted, and is made again once it is gone"))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -57,17 +58,17 @@ func below(path, key string) string {
 	return path + "." + key
 }
 
-func compare(have, want fields) []resource.Change {
+func compare(have, want fields) []api.Change {
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(have)), maps.Keys(want))
 	slices.Sort(paths)
-	var changes []resource.Change
+	var changes []api.Change
 	for _, path := range slices.Compact(paths) {
 		from, to := have[path], want[path]
 		// A new resource's zero values say nothing.
 		if from == to || have == nil && (to == "false" || to == "0") {
 			continue
 		}
-		change := resource.Change{Path: path, Sensitive: path == spec.PasswordPath, Unknown: unknown(to)}
+		change := api.Change{Path: path, Sensitive: path == spec.PasswordPath, Unknown: unknown(to)}
 		if from != "" && !change.Sensitive {
 			change.From = json.RawMessage(from)
 		}
@@ -84,13 +85,13 @@ func unknown(text string) bool {
 	return strings.Contains(shown, resource.Unknown)
 }
 
-func (j *job[S]) changes() []resource.Change {
-	return slices.DeleteFunc(compare(flatten(j.have.Spec), flatten(j.want)), func(c resource.Change) bool { return slices.Contains(j.ignored, c.Path) })
+func (j *job[S]) changes() []api.Change {
+	return slices.DeleteFunc(compare(flatten(j.have.Spec), flatten(j.want)), func(c api.Change) bool { return slices.Contains(j.ignored, c.Path) })
 }
 
 // pending names the fields that have yet to change, or is empty.
 func (j *job[S]) pending() string {
-	if paths := each(j.changes(), func(c resource.Change) string { return c.Path }); len(paths) > 0 {
+	if paths := each(j.changes(), func(c api.Change) string { return c.Path }); len(paths) > 0 {
 		return "changing " + strings.Join(paths, ", ")
 	}
 	return ""

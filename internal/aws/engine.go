@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -149,7 +150,7 @@ func (d driver[S]) diff(ctx context.Context, b *batch, in resource.Intent) (reso
 	}
 	step := resource.Step{ID: j.id, Intent: in, Reversible: true, Consequences: j.kept}
 	if j.have == nil {
-		step.Action = resource.Create
+		step.Action = api.Create
 		step.Changes = append(compare(nil, flatten(j.want)), j.tagChanges(nil)...)
 		if d.entails != "" {
 			step.Reversible, step.Consequences = false, []string{d.entails}
@@ -160,9 +161,9 @@ func (d driver[S]) diff(ctx context.Context, b *batch, in resource.Intent) (reso
 	step.Changes = append(j.changes(), j.tagChanges(unset)...)
 	switch {
 	case in.Applied == nil && !in.Undo:
-		step.Action = resource.Adopt
+		step.Action = api.Adopt
 	case len(step.Changes)+len(set)+len(unset) > 0:
-		step.Action = resource.Update
+		step.Action = api.Update
 	default:
 		return step, nil
 	}

@@ -16,6 +16,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -218,7 +219,7 @@ func (b *blocked) Error() string {
 }
 
 func unhealthy(id resource.ID, reason, format string, args ...any) error {
-	return &resource.Unhealthy{Evidence: resource.Evidence{Object: id.String(), Reason: reason, Message: fmt.Sprintf(format, args...)}}
+	return &resource.Unhealthy{Evidence: api.Evidence{Object: id.String(), Reason: reason, Message: fmt.Sprintf(format, args...)}}
 }
 
 func isUnhealthy(err error) bool { return errors.As(err, new(*resource.Unhealthy)) }

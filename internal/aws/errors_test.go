@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -52,7 +53,7 @@ func TestErrorsAreToldApartByCode(t *testing.T) {
 func TestARefusedReadIsNotAbsence(t *testing.T) {
 	w := newWorld(t)
 	w.sim.Intercept(refuse("ec2:DescribeSubnets", awssim.Fault{Code: "UnauthorizedOperation", Status: 403}))
-	denied, ok := errors.AsType[*aws.DeniedError](w.provider.Observe(t.Context(), w.only(spec.KindSubnet))[1].Err)
+	denied, ok := errors.AsType[*aws.DeniedError](w.provider.Observe(t.Context(), w.only(spec.KindSubnet), resource.ObserveOptions{Track: true})[1].Err)
 	expect(t, "refused", true, ok && denied.Action == "ec2:DescribeSubnets")
 }
 
@@ -86,7 +87,7 @@ func TestADeleteNamesWhatIsInTheWay(t *testing.T) {
 		SubnetId: new(w.outputs[subnet.ID][spec.OutputID]), Description: new("ELB net/k8s-shop-web")})
 	must(t, err)
 
-	step := resource.Step{Action: resource.Delete, Intent: resource.Intent{Want: subnet, Have: w.provider.Observe(t.Context(), w.applied)[1]}}
+	step := resource.Step{Action: api.Delete, Intent: resource.Intent{Want: subnet, Have: w.provider.Observe(t.Context(), w.applied, resource.ObserveOptions{Track: true})[1]}}
 	_, err = w.provider.Apply(t.Context(), step)
 	expectError(t, err, "cannot be deleted while it is used by", "ELB net/k8s-shop-web")
 	expect(t, "transient before the deadline", true, resource.IsTransient(err))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 	"github.com/windlass-cd/windlass/internal/manifest"
@@ -20,8 +21,8 @@ import (
 // deleteOnce makes one try at deleting a resource.
 func (w *world) deleteOnce(t *testing.T, r *resource.Resource) error {
 	r = w.fill(r)
-	have := w.provider.Observe(t.Context(), []*resource.Resource{r})[0]
-	return second(w.provider.Apply(t.Context(), resource.Step{Action: resource.Delete, ID: r.ID, Intent: resource.Intent{Want: r, Have: have}}))
+	have := w.provider.Observe(t.Context(), []*resource.Resource{r}, resource.ObserveOptions{Track: true})[0]
+	return second(w.provider.Apply(t.Context(), resource.Step{Action: api.Delete, ID: r.ID, Intent: resource.Intent{Want: r, Have: have}}))
 }
 
 func second[T any](_ T, err error) error { return err }
@@ -42,7 +43,7 @@ func TestARecentCreateIsNotTakenForAbsent(t *testing.T) {
 		}
 		return awssim.Fault{}
 	})
-	expect(t, "exists", true, w.provider.Observe(t.Context(), role)[0].Exists)
+	expect(t, "exists", true, w.provider.Observe(t.Context(), role, resource.ObserveOptions{Track: true})[0].Exists)
 }
 
 func TestANewLeaderFindsWhatTheLastOneJustCreated(t *testing.T) {
@@ -57,7 +58,7 @@ func TestANewLeaderFindsWhatTheLastOneJustCreated(t *testing.T) {
 	w.options.Consistency = time.Hour
 	w.restart()
 	w.provider.Lead()
-	expect(t, "exists", true, w.provider.Observe(t.Context(), vpc)[0].Exists)
+	expect(t, "exists", true, w.provider.Observe(t.Context(), vpc, resource.ObserveOptions{Track: true})[0].Exists)
 	w.options = options()
 	w.restart()
 }
@@ -123,9 +124,9 @@ func (w *world) ownAccess(t *testing.T) {
 	w.provider.Lead()
 	w.converge(t, entries)
 	expect(t, "still to do", nil, summary(w.plan(t, entries)))
-	expect(t, "warned", true, strings.Contains(w.provider.Observe(t.Context(), entries)[0].Health.Warning, "stays clusterAdmin"))
+	expect(t, "warned", true, strings.Contains(w.provider.Observe(t.Context(), entries, resource.ObserveOptions{Track: true})[0].Health.Warning, "stays clusterAdmin"))
 	must(t, second(w.provider.Wait(t.Context(), resource.Waiting{Want: w.fill(w.only(spec.KindControlPlane)[0])})))
-	expect(t, "its own and the nodes' are protected", []bool{true, false}, []bool{w.provider.Protected(entries[0].ID), w.provider.Protected(entries[1].ID)})
+	expect(t, "its own and the nodes' are protected", []bool{true, false}, []bool{w.provider.Class(entries[0].ID).Protected, w.provider.Class(entries[1].ID).Protected})
 }
 
 func (w *world) failedDatabase(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 	"github.com/windlass-cd/windlass/internal/manifest"
@@ -175,7 +176,7 @@ func (w *world) only(kinds ...string) []*resource.Resource {
 }
 
 func (w *world) diff(ctx context.Context, resources []*resource.Resource, undo bool) (steps []resource.Step, err error) {
-	seen := w.provider.Observe(ctx, resources)
+	seen := w.provider.Observe(ctx, resources, resource.ObserveOptions{Track: true})
 	for i, r := range resources {
 		if seen[i].Err != nil {
 			return nil, seen[i].Err
@@ -236,7 +237,7 @@ func (w *world) write(ctx context.Context, step resource.Step) (resource.Observe
 		}
 		if w.crashes {
 			w.restart()
-			if step.Intent.Have = w.provider.Observe(ctx, []*resource.Resource{step.Intent.Want})[0]; step.Intent.Have.Err != nil {
+			if step.Intent.Have = w.provider.Observe(ctx, []*resource.Resource{step.Intent.Want}, resource.ObserveOptions{Track: true})[0]; step.Intent.Have.Err != nil {
 				return seen, step.Intent.Have.Err
 			}
 		}
@@ -283,11 +284,11 @@ func (w *world) undo(t *testing.T, resources []*resource.Resource) []string {
 
 func (w *world) remove(ctx context.Context, r *resource.Resource) error {
 	for {
-		seen := w.provider.Observe(ctx, []*resource.Resource{r})[0]
+		seen := w.provider.Observe(ctx, []*resource.Resource{r}, resource.ObserveOptions{Track: true})[0]
 		if seen.Err != nil || !seen.Exists {
 			return seen.Err
 		}
-		if _, err := w.write(ctx, resource.Step{Action: resource.Delete, ID: r.ID, Intent: resource.Intent{Want: r, Have: seen}}); err != nil {
+		if _, err := w.write(ctx, resource.Step{Action: api.Delete, ID: r.ID, Intent: resource.Intent{Want: r, Have: seen}}); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox/awssim"
@@ -90,16 +91,16 @@ func TestFirstPlanShowsEverythingAndOnlyReads(t *testing.T) {
 	})
 	steps := w.plan(t, w.desired())
 	expect(t, "steps", len(w.desired()), len(steps))
-	shown := map[string]resource.Change{}
+	shown := map[string]api.Change{}
 	for _, step := range steps {
-		expect(t, step.String(), resource.Create, step.Action)
+		expect(t, step.String(), api.Create, step.Action)
 		for _, change := range step.Changes {
 			shown[step.Kind+" "+change.Path] = change
 		}
 	}
 	expect(t, "a known value", `"10.20.0.0/16"`, string(shown["VPC spec.cidr"].To))
-	expect(t, "an id", resource.Change{Path: "spec.vpc", Unknown: true}, shown["Subnet spec.vpc"])
-	expect(t, "a password", resource.Change{Path: "spec.password", Sensitive: true}, shown["Database spec.password"])
+	expect(t, "an id", api.Change{Path: "spec.vpc", Unknown: true}, shown["Subnet spec.vpc"])
+	expect(t, "a password", api.Change{Path: "spec.password", Sensitive: true}, shown["Database spec.password"])
 	document, err := json.Marshal(steps)
 	must(t, err)
 	if strings.Contains(string(document), w.password) || strings.Contains(string(document), "windlass-ref") {

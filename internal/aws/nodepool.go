@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws/incluster"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -165,8 +166,8 @@ func judgeNodePool(j *poolJob, step *resource.Step) error {
 	if nodes == 0 {
 		return nil
 	}
-	if step.Action == resource.Update {
-		step.Action = resource.Refresh
+	if step.Action == api.Update {
+		step.Action = api.Refresh
 	}
 	step.Consequences = append(step.Consequences, "replaces "+count(nodes, "node"))
 	return nil

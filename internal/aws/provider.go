@@ -133,13 +133,20 @@ func (p *Provider) kind(id resource.ID) (kind, error) {
 }
 
 // Observe reads the resources. Those of one kind share their list calls.
-func (p *Provider) Observe(ctx context.Context, resources []*resource.Resource) []resource.Observed {
+func (p *Provider) Observe(ctx context.Context, resources []*resource.Resource, how resource.ObserveOptions) []resource.Observed {
 	began := time.Now()
 	seen := p.read(ctx, resources)
-	for i, r := range resources {
-		p.remember(r, seen[i], began)
+	if how.Track {
+		for i, r := range resources {
+			p.remember(r, seen[i], began)
+		}
 	}
 	return seen
+}
+
+// Class implements resource.Provider.
+func (p *Provider) Class(id resource.ID) resource.Class {
+	return resource.Class{LocksDependencies: true, Restorable: true, Protected: p.protected(id)}
 }
 
 func (p *Provider) read(ctx context.Context, resources []*resource.Resource) []resource.Observed {

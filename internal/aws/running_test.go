@@ -209,7 +209,7 @@ func (w *world) labelRefused(t *testing.T) {
 	labels := w.cluster.NodePools[0].Labels
 	labels[workerLabel] = "not a valid value"
 	w.converge(t, w.only(spec.KindSetup))
-	if health := w.provider.Observe(t.Context(), w.only(spec.KindSetup))[0].Health; !health.Ready || !strings.Contains(health.Warning, "cannot be labelled") {
+	if health := w.provider.Observe(t.Context(), w.only(spec.KindSetup), resource.ObserveOptions{Track: true})[0].Health; !health.Ready || !strings.Contains(health.Warning, "cannot be labelled") {
 		t.Errorf("health is %+v", health)
 	}
 	expect(t, "tried again at once", nil, summary(w.plan(t, w.only(spec.KindSetup))))
@@ -218,7 +218,7 @@ func (w *world) labelRefused(t *testing.T) {
 
 func (w *world) apiServerDown(t *testing.T) {
 	w.kubernetes().StopAPIServer()
-	seen := w.provider.Observe(t.Context(), w.only(spec.KindSetup))[0]
+	seen := w.provider.Observe(t.Context(), w.only(spec.KindSetup), resource.ObserveOptions{Track: true})[0]
 	impatient := w.options
 	impatient.JoinDeadline = time.Nanosecond
 	_, err := aws.New(impatient).Wait(t.Context(), resource.Waiting{Want: w.fill(w.only(spec.KindNodePool)[0])})

@@ -34,14 +34,12 @@ func (s *session) is(arn string) bool {
 	return s.caller != "" && principal(s.caller) == principal(arn)
 }
 
-// Protected reports whether a resource that has been observed is the agent's own
+// protected reports whether a resource that has been observed is the agent's own
 // role or access entry, which must be handed back instead of deleted.
-func (p *Provider) Protected(id resource.ID) bool {
+func (p *Provider) protected(id resource.ID) bool {
 	at := placeOf(id, "")
 	var who string
 	switch {
-	case id.Provider != resource.AWS:
-		return false
 	case id.Kind == spec.KindAccessEntry:
 		_, who, _ = strings.Cut(id.Name, "/")
 	case id.Kind == spec.KindRole:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -43,7 +44,7 @@ func (j *job[S]) tagGap(in resource.Intent) (set map[string]string, unset []stri
 }
 
 // tagChanges leaves out the provider's own tags, unless one is all that drifted.
-func (j *job[S]) tagChanges(unset []string) []resource.Change {
+func (j *job[S]) tagChanges(unset []string) []api.Change {
 	have, want := fields{}, fields{}
 	for _, key := range slices.AppendSeq(slices.Clone(unset), maps.Keys(j.tags)) {
 		if key == passwordTag || val(j.have).Partial || j.have == nil && strings.HasPrefix(key, "windlass.dev/") {

@@ -47,7 +47,7 @@ func (l *load) digestSources(ctx context.Context, n *node) error {
 		Environment *manifest.EnvironmentSpec
 		App         manifest.AppSpec
 	}
-	parts := []string{n.ID}
+	parts := []string{string(n.ID)}
 	if n.cluster != nil {
 		specs.Cluster = &n.cluster.Spec
 	}

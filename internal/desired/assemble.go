@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -156,7 +157,7 @@ func (l *load) scopes(ctx context.Context, n *node) map[groupKind]bool {
 		if !known {
 			var err error
 			if namespaced, known, err = n.site.namespaced(ctx, kind); err != nil {
-				n.block(ClusterUnreachable, "the scope of %s.%s is not known: %v", kind.kind, kind.group, err)
+				n.block(api.ReasonClusterUnreachable, "the scope of %s.%s is not known: %v", kind.kind, kind.group, err)
 			}
 		}
 		if known {

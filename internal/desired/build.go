@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/platform"
-	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // built is what the platform generated for a unit, and from what.
@@ -100,7 +100,7 @@ func (l *load) generate(ctx context.Context, n *node, preview bool) {
 	n.Info.Warnings = append(n.Info.Warnings, b.Warnings...)
 	n.Deferred = n.Deferred || b.Preview
 	if b.Missing != "" {
-		n.Blocked = &resource.Block{Reason: SecretMissing, Message: b.Missing}
+		n.Blocked = &api.Block{Reason: api.ReasonSecretMissing, Message: b.Missing}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -12,7 +13,7 @@ func (n *node) secretID(namespace, name string) resource.ID {
 }
 
 func (n *node) lacksSecret() bool {
-	return n.Blocked != nil && n.Blocked.Reason == SecretMissing && len(n.Errors) == 0
+	return n.Blocked != nil && n.Blocked.Reason == api.ReasonSecretMissing && len(n.Errors) == 0
 }
 
 // foreseeVariables defers, and so previews, a unit whose varsFrom lacks only

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -45,7 +46,7 @@ func TestAppIsPreviewedIfTheSameCommitCreatesTheSecretsItReads(t *testing.T) {
 	}
 	want := map[string]string{
 		"app/dev/maker": "ok", "app/dev/middle": "deferred", "app/dev/last": "deferred",
-		"app/dev/lost": desired.SecretMissing, "app/dev/own": desired.SecretMissing,
+		"app/dev/lost": string(api.ReasonSecretMissing), "app/dev/own": string(api.ReasonSecretMissing),
 	}
 	check := func(value string) {
 		t.Helper()

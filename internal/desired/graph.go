@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -29,23 +30,23 @@ func (l *load) link() {
 			l.linkAfter(n)
 			l.linkShared(n)
 		}
-		slices.SortFunc(n.Needs, func(a, b resource.Dependency) int {
-			return cmp.Or(strings.Compare(a.Unit, b.Unit), cmp.Compare(a.Wait, b.Wait))
+		slices.SortFunc(n.Needs, func(a, b api.Dependency) int {
+			return cmp.Or(cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Wait, b.Wait))
 		})
 		n.Needs = slices.Compact(n.Needs)
 	}
 	l.breakCycles()
 }
 
-func (n *node) need(other *node, wait resource.Wait, soak manifest.Duration) {
-	n.Needs = append(n.Needs, resource.Dependency{Unit: other.ID, Wait: wait, Soak: time.Duration(soak)})
+func (n *node) need(other *node, wait api.Wait, soak manifest.Duration) {
+	n.Needs = append(n.Needs, api.Dependency{Unit: other.ID, Wait: wait, Soak: time.Duration(soak)})
 }
 
 func (l *load) checkSetup(n *node) {
-	prefix := "app/" + n.placeName() + "/"
+	prefix := "app/" + n.ID.Place() + "/"
 	for i, name := range n.cluster.Spec.Setup {
-		if l.byID[prefix+name] == nil && name != "" {
-			n.errorf(fmt.Sprintf("spec.setup[%d]", i), "setup %q: no such App has clusters: [%s]%s", name, n.placeName(), manifest.Hint(name, l.names(prefix)))
+		if l.byID[api.AppID(n.ID.Place(), name)] == nil && name != "" {
+			n.errorf(fmt.Sprintf("spec.setup[%d]", i), "setup %q: no such App has clusters: [%s]%s", name, n.ID.Place(), manifest.Hint(name, l.names(prefix)))
 		}
 	}
 }
@@ -56,20 +57,20 @@ func (l *load) linkFoundation(n *node) {
 	if n.parent == nil {
 		return
 	}
-	n.need(n.parent, resource.Foundation, 0)
+	n.need(n.parent, api.Foundation, 0)
 	if n.parent.env != nil {
 		return
 	}
 	if restore := l.restoreOn(n); restore != nil && n.env != nil {
-		n.need(restore, resource.Foundation, 0)
+		n.need(restore, api.Foundation, 0)
 	}
 	setup := n.cluster.Spec.Setup
 	if n.app != nil && slices.Contains(setup, n.app.Name) {
 		setup = setup[:slices.Index(setup, n.app.Name)]
 	}
 	for _, name := range setup {
-		if earlier := l.byID["app/"+n.Target.Name+"/"+name]; earlier != nil {
-			n.need(earlier, resource.Foundation, 0)
+		if earlier := l.byID[api.AppID(n.Target.Name, name)]; earlier != nil {
+			n.need(earlier, api.Foundation, 0)
 		}
 	}
 }
@@ -78,13 +79,13 @@ func (l *load) linkDependsOn(n *node) {
 	here, below := "app/"+n.app.Target+"/", "app/"+n.Target.Name+"/"
 	for i, name := range n.app.Spec.DependsOn {
 		field := fmt.Sprintf("spec.dependsOn[%d]", i)
-		near, far := l.byID[here+name], l.byID[below+name]
+		near, far := l.byID[api.AppID(n.app.Target, name)], l.byID[api.AppID(n.Target.Name, name)]
 		if near.strangerTo(n) {
 			near, far = far, near // a tenant cannot stand in for an add-on by taking its name
 		}
-		switch other := cmp.Or(l.byID[name], near, far); {
+		switch other := cmp.Or(l.byID[api.UnitID(name)], near, far); {
 		case other != nil:
-			n.need(other, resource.DependsOn, 0)
+			n.need(other, api.DependsOn, 0)
 		case name == "":
 		case strings.Contains(name, "/"):
 			n.errorf(field, "dependsOn %.200q: no such unit%s", name, manifest.Hint(name, l.names("")))
@@ -99,8 +100,8 @@ func (l *load) linkDependsOn(n *node) {
 // linkShared makes an App wait for the one whose database or cache it shares.
 func (l *load) linkShared(n *node) {
 	for _, name := range n.app.Spec.Needs.Owners() {
-		if owner := l.byID["app/"+n.app.Target+"/"+name]; owner != nil && owner != n {
-			n.need(owner, resource.Foundation, 0)
+		if owner := l.byID[api.AppID(n.app.Target, name)]; owner != nil && owner != n {
+			n.need(owner, api.Foundation, 0)
 		}
 	}
 }
@@ -126,14 +127,14 @@ func (l *load) upstream(place *node) []string {
 }
 
 func (l *load) checkAfter(n *node) {
-	name, after := n.placeName(), n.promotion().After
+	name, after := n.ID.Place(), n.promotion().After
 	if after != "" && after != resource.Local && l.places[after] == nil {
 		n.errorf("spec.after", "after %.200q: no such Environment or Cluster%s", after, manifest.Hint(after, l.names("env/", l.names("cluster/")...)))
 	}
 	if chain := l.upstream(n); slices.Contains(chain, name) {
 		// The places on one cycle get the same words, so that it counts as one fault.
 		first := l.places[slices.Min(chain)]
-		cycle := append([]string{first.placeName()}, l.upstream(first)...)
+		cycle := append([]string{first.ID.Place()}, l.upstream(first)...)
 		n.Errors = append(n.Errors, first.place.Errorf("spec.after", "after forms a cycle: %s", arrows(cycle)))
 	}
 }
@@ -145,8 +146,8 @@ func (l *load) linkAfter(n *node) {
 		return // the places on the cycle report it
 	}
 	for _, place := range chain {
-		if earlier := l.byID["app/"+place+"/"+n.app.Name]; earlier != nil && !earlier.strangerTo(n) {
-			n.need(earlier, resource.After, n.parent.promotion().Soak)
+		if earlier := l.byID[api.AppID(place, n.app.Name)]; earlier != nil && !earlier.strangerTo(n) {
+			n.need(earlier, api.After, n.parent.promotion().Soak)
 			return
 		}
 	}
@@ -157,7 +158,7 @@ func (l *load) breakCycles() {
 	component := l.components()
 	var cyclic []*node
 	// The units on one cycle get the same words, so that it counts as one fault.
-	told := map[string]string{}
+	told := map[api.UnitID]string{}
 	for _, n := range l.nodes {
 		if fault, ok := told[n.ID]; ok {
 			n.Errors, cyclic = append(n.Errors, fault), append(cyclic, n)
@@ -170,7 +171,7 @@ func (l *load) breakCycles() {
 		field := ""
 		if n.app != nil {
 			field = fmt.Sprintf("spec.dependsOn[%d]", slices.IndexFunc(n.app.Spec.DependsOn, func(name string) bool {
-				return cycle[1] == name || strings.HasSuffix(cycle[1], "/"+name)
+				return cycle[1] == api.UnitID(name) || cycle[1].Name() == name
 			}))
 		}
 		n.errorf(field, "dependency cycle: %s", arrows(cycle))
@@ -180,14 +181,14 @@ func (l *load) breakCycles() {
 		}
 	}
 	for _, n := range cyclic {
-		n.Needs = slices.DeleteFunc(n.Needs, func(d resource.Dependency) bool { return component[d.Unit] == component[n.ID] })
+		n.Needs = slices.DeleteFunc(n.Needs, func(d api.Dependency) bool { return component[d.Unit] == component[n.ID] })
 	}
 }
 
 // components names each unit's strongly connected component, by Tarjan's method.
-func (l *load) components() map[string]string {
-	component, order := map[string]string{}, map[string]int{}
-	var stack []string
+func (l *load) components() map[api.UnitID]api.UnitID {
+	component, order := map[api.UnitID]api.UnitID{}, map[api.UnitID]int{}
+	var stack []api.UnitID
 	var visit func(n *node) (lowest int)
 	visit = func(n *node) int {
 		lowest, depth := len(order), len(stack)
@@ -216,12 +217,12 @@ func (l *load) components() map[string]string {
 }
 
 // cycleThrough returns a shortest path from a unit back to itself, or nil.
-func (l *load) cycleThrough(start *node, component map[string]string) []string {
-	from := map[string]string{}
-	for queue := []string{start.ID}; len(queue) > 0; queue = queue[1:] {
+func (l *load) cycleThrough(start *node, component map[api.UnitID]api.UnitID) []api.UnitID {
+	from := map[api.UnitID]api.UnitID{}
+	for queue := []api.UnitID{start.ID}; len(queue) > 0; queue = queue[1:] {
 		for _, d := range l.byID[queue[0]].Needs {
 			if d.Unit == start.ID {
-				cycle := []string{start.ID}
+				cycle := []api.UnitID{start.ID}
 				for id := queue[0]; id != ""; id = from[id] {
 					cycle = append(cycle, id)
 				}
@@ -236,7 +237,11 @@ func (l *load) cycleThrough(start *node, component map[string]string) []string {
 	return nil
 }
 
-func arrows(names []string) string {
+func arrows[S ~string](steps []S) string {
+	names := make([]string, len(steps))
+	for i, step := range steps {
+		names[i] = string(step)
+	}
 	const shown = 20
 	if len(names) > shown+2 {
 		names = append(names[:shown:shown], fmt.Sprintf("(%d more)", len(names)-shown-1), names[len(names)-1])

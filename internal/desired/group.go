@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/platform"
 )
 
@@ -11,7 +12,7 @@ import (
 // is in an unreadable file, counts as it last was, so that a typo in it neither
 // restarts the Apps that use it nor takes its topics away.
 func (l *load) group() {
-	valid := map[string]*node{}
+	valid := map[api.UnitID]*node{}
 	members := map[string][]*platform.App{}
 	join := func(n *node) *platform.App {
 		member := &platform.App{Instance: n.app, Namespace: n.namespace, As: n.as(), Tenant: n.tenant}
@@ -41,7 +42,7 @@ func (l *load) group() {
 
 	settings := map[string]*platform.Environment{}
 	for _, n := range l.nodes {
-		name := n.placeName()
+		name := n.ID.Place()
 		if settings[name] == nil {
 			settings[name] = platform.NewEnvironment(name, n.env, n.cluster, members[name])
 		}
@@ -55,7 +56,7 @@ func (l *load) group() {
 	}
 	for _, n := range l.nodes {
 		if faulty := n.parentFault(); faulty != nil {
-			n.block(ParentInvalid, "%s is invalid: %s", faulty.ID, faulty.Errors[0])
+			n.block(api.ReasonParentInvalid, "%s is invalid: %s", faulty.ID, faulty.Errors[0])
 		}
 	}
 }

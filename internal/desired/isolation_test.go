@@ -162,7 +162,7 @@ func TestNoAppWaitsForATenantsNamesake(t *testing.T) {
 	})
 	var needs []string
 	for _, need := range slices.Concat(d.unit("app/prod/core").Needs, d.unit("app/last/late").Needs) {
-		needs = append(needs, need.Unit)
+		needs = append(needs, string(need.Unit))
 	}
 	equal(t, []string{"app/local/addon", "env/prod", "env/last"}, needs)
 }

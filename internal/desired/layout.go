@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -12,7 +13,7 @@ import (
 // layout is what the manifests of a revision declare.
 type layout struct {
 	nodes []*node
-	byID  map[string]*node
+	byID  map[api.UnitID]*node
 	// places holds the Clusters and Environments, which share one set of names.
 	places   map[string]*node
 	errors   []string
@@ -27,7 +28,7 @@ type layout struct {
 }
 
 func (l *load) expand(set *manifest.Set) error {
-	l.layout = &layout{byID: map[string]*node{}, places: map[string]*node{}, declared: len(set.Files) > 0}
+	l.layout = &layout{byID: map[api.UnitID]*node{}, places: map[string]*node{}, declared: len(set.Files) > 0}
 	if !l.declared && !l.facts.Declared {
 		// Whatever could not be searched cannot be rendered either, and says so there.
 		l.addImplicit()
@@ -70,37 +71,38 @@ func (l *load) expand(set *manifest.Set) error {
 			}
 		}
 	}
-	slices.SortFunc(l.nodes, func(a, b *node) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(l.nodes, func(a, b *node) int { return cmp.Compare(a.ID, b.ID) })
 	return nil
 }
 
-func (l *load) add(id string, place manifest.Place, faults []string) *node {
+func (l *load) add(id api.UnitID, place manifest.Place, faults []string) *node {
 	n := &node{Unit: &resource.Unit{ID: id, Origin: place.Origin(), Errors: slices.Clone(faults)}, place: place}
 	l.nodes, l.byID[id] = append(l.nodes, n), n
 	return n
 }
 
 func (l *load) addImplicit() {
-	n := l.add(resource.ImplicitApp, l.implicit.Place, nil)
+	n := l.add(api.ImplicitApp, l.implicit.Place, nil)
 	n.app, n.Target.Name = l.implicit, resource.Local
 	n.namespace = cmp.Or(l.options.Namespace, "default")
 	n.Info.Namespace = n.namespace
 }
 
 // addPlace adds the unit of a Cluster or an Environment, unless it is there already.
-func (l *load) addPlace(prefix, name string, place manifest.Place, faults []string) *node {
+func (l *load) addPlace(id api.UnitID, place manifest.Place, faults []string) *node {
+	name := id.Name()
 	first := l.places[name]
 	if first == nil {
-		l.places[name] = l.add(prefix+name, place, faults)
+		l.places[name] = l.add(id, place, faults)
 		return l.places[name]
 	}
-	if first.ID == prefix+name {
+	if first.ID == id {
 		first.Errors = append(first.Errors, place.Errorf("", "declared twice, here and at %s", first.Origin))
 		return nil
 	}
-	n := l.byID[prefix+name]
+	n := l.byID[id]
 	if n == nil {
-		n = l.add(prefix+name, place, faults)
+		n = l.add(id, place, faults)
 	}
 	clash := place.Errorf("metadata.name", "the Cluster at %s has the same name, and Clusters and Environments share one set of names", first.Origin)
 	first.Errors, n.Errors = append(first.Errors, clash), append(n.Errors, clash)
@@ -108,7 +110,7 @@ func (l *load) addPlace(prefix, name string, place manifest.Place, faults []stri
 }
 
 func (l *load) addCluster(c *manifest.Cluster) {
-	n := l.addPlace("cluster/", c.Metadata.Name, c.Place, c.Errors)
+	n := l.addPlace(api.ClusterID(c.Metadata.Name), c.Place, c.Errors)
 	if n == nil {
 		return
 	}
@@ -129,28 +131,28 @@ func (l *load) addCluster(c *manifest.Cluster) {
 }
 
 func (l *load) addRestore(cluster *node) {
-	n := l.add("app/"+cluster.Target.Name+"/"+restoreApp, cluster.place, nil)
+	n := l.add(api.AppID(cluster.Target.Name, restoreApp), cluster.place, nil)
 	n.adopt(cluster)
 	n.restores, n.cloud.Resources = true, cluster.cloud.Restore
 }
 
 // restoreOn returns the unit that restores the backup of n's Cluster, or nil.
 func (l *layout) restoreOn(n *node) *node {
-	if restore := l.byID["app/"+n.Target.Name+"/"+restoreApp]; restore != nil && restore.restores {
+	if restore := l.byID[api.AppID(n.Target.Name, restoreApp)]; restore != nil && restore.restores {
 		return restore
 	}
 	return nil
 }
 
 func (l *load) addEnvironment(e *manifest.Environment) {
-	n := l.addPlace("env/", e.Metadata.Name, e.Place, e.Errors)
+	n := l.addPlace(api.EnvID(e.Metadata.Name), e.Place, e.Errors)
 	if n == nil {
 		return
 	}
 	n.env, n.namespace, n.Disabled = e, e.NamespaceName(), e.Spec.Disabled
 	n.Info.Namespace = n.namespace
 	n.Target.Name = e.ClusterName()
-	if cluster := l.byID["cluster/"+e.ClusterName()]; cluster != nil {
+	if cluster := l.byID[api.ClusterID(e.ClusterName())]; cluster != nil {
 		n.adopt(cluster)
 	} else if e.ClusterName() != resource.Local {
 		n.errorf("spec.cluster", "cluster %q: no such Cluster%s", e.ClusterName(), manifest.Hint(e.ClusterName(), l.names("cluster/", resource.Local)))
@@ -175,7 +177,7 @@ func (l *load) addApp(in *manifest.Instance, claims []claim, unsure string) {
 		l.errors = append(append(l.errors, fault), in.Errors...)
 		return
 	}
-	id := "app/" + in.Target + "/" + in.Name
+	id := api.AppID(in.Target, in.Name)
 	first := l.byID[id]
 	if len(claims) > 0 && (first == nil || len(first.claims) > 0) {
 		if fault := l.foreignName(id, in, claims); fault != "" {
@@ -208,13 +210,13 @@ func (l *load) addApp(in *manifest.Instance, claims []claim, unsure string) {
 		n.confine(claims)
 	} else if unsure != "" {
 		n.refused = true
-		n.block(ParentInvalid, "%s has a fault that may hide its tenants, so it is not known with which rights this App is applied", unsure)
+		n.block(api.ReasonParentInvalid, "%s has a fault that may hide its tenants, so it is not known with which rights this App is applied", unsure)
 	}
 	n.namespace = cmp.Or(in.Spec.Namespace, n.namespace)
 	d := in.Spec.Descriptor
-	n.Info = resource.Info{Version: d.Version, Description: d.Description, Owners: d.Owners, Notes: d.Notes, Namespace: n.namespace}
+	n.Info = api.Info{Version: d.Version, Description: d.Description, Owners: d.Owners, Notes: d.Notes, Namespace: n.namespace}
 	for _, link := range d.Links {
-		n.Info.Links = append(n.Info.Links, resource.Link(link))
+		n.Info.Links = append(n.Info.Links, api.Link(link))
 	}
 	if len(in.Errors) == 0 {
 		l.checkRules(n)
@@ -223,7 +225,7 @@ func (l *load) addApp(in *manifest.Instance, claims []claim, unsure string) {
 
 // parentOf finds the unit of an App's target. The cluster local may have none.
 func (l *load) parentOf(in *manifest.Instance) (parent *node, fault string) {
-	env, cluster := l.byID["env/"+in.Target], l.byID["cluster/"+in.Target]
+	env, cluster := l.byID[api.EnvID(in.Target)], l.byID[api.ClusterID(in.Target)]
 	isCluster := cluster != nil || in.Target == resource.Local
 	switch {
 	case in.OnCluster && isCluster:
@@ -243,7 +245,7 @@ func (l *load) parentOf(in *manifest.Instance) (parent *node, fault string) {
 // names lists what follows a prefix in the units' ids.
 func (l *layout) names(prefix string, more ...string) []string {
 	for _, n := range l.nodes {
-		if name, ok := strings.CutPrefix(n.ID, prefix); ok {
+		if name, ok := strings.CutPrefix(string(n.ID), prefix); ok {
 			more = append(more, name)
 		}
 	}

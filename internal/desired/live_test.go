@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/kube"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -55,7 +56,7 @@ func TestAppWaitsForTheSecretOfItsVariables(t *testing.T) {
 	}
 	r := newRig(t, options)
 	d := r.load(f)
-	equal(t, []any{desired.SecretMissing, true}, []any{d.states()["app/local/a"], d.Polled})
+	equal(t, []any{string(api.ReasonSecretMissing), true}, []any{d.states()["app/local/a"], d.Polled})
 	apply(t, secret(ns, "s", "A: canary, B: other"))
 	d = r.load(f)
 	name := "ConfigMap " + ns + "/a"
@@ -78,7 +79,7 @@ func TestScopeComesFromTheCluster(t *testing.T) {
 	r := newRig(t, options)
 	sandbox.Eventually(t, func(context.Context) error {
 		d := r.load(files{"src/a.yaml": obj("example.com/v1", "Gadget", "name: g, namespace: stray", "")})
-		if got := d.list(resource.ImplicitApp); got[0] != "Gadget g" || d.Polled {
+		if got := d.list(string(api.ImplicitApp)); got[0] != "Gadget g" || d.Polled {
 			return fmt.Errorf("%q, polled: %t", got, d.Polled)
 		}
 		return nil
@@ -167,7 +168,7 @@ data:
 	r, hook := newRig(t, options), "ConfigMap "+ns+"/hook"
 	first := r.load(f)
 	first.holds("app/local/web", hook, "web 1 found "+version.Minor)
-	r.facts.Installed = func(string) bool { return true }
+	r.facts.Installed = func(api.UnitID) bool { return true }
 	later := r.load(f)
 	// The planner tells a takeover from an install, so a hook keeps its own occasion.
 	equal(t, []resource.Occasion{resource.OnUpgrade, resource.OnUpgrade, resource.OnUpgrade},

@@ -16,24 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/tree"
-)
-
-// The reasons for which a unit is Blocked.
-const (
-	// ClusterUnreachable means that the unit's cluster could not be read.
-	ClusterUnreachable = "ClusterUnreachable"
-	// SourceUnavailable means that a remote source or a key service did not answer.
-	SourceUnavailable = "SourceUnavailable"
-	// SourceWithheld means that an untrusted revision needs a download or a key.
-	SourceWithheld = "SourceWithheld"
-	// SecretMissing means that a Secret which the unit reads does not exist.
-	SecretMissing = "SecretMissing"
-	// ParentInvalid means that the manifest of its Environment or Cluster has a fault.
-	ParentInvalid = "ParentInvalid"
 )
 
 const (
@@ -88,14 +75,18 @@ type Loader struct {
 
 	mu     sync.Mutex
 	finder manifest.Finder
-	memos  map[string]*memo
+	memos  map[api.UnitID]*memo
 	sites  map[resource.Target]*site
 	// claims are the tenants of the last revision; nil until they were known once.
 	claims []claim
 	// valid holds each App as it last was without a fault.
-	valid map[string]*node
+	valid map[api.UnitID]*node
 	// checked holds the faults in each manifest's rules, which are slow to compile.
 	checked map[*manifest.Common][]string
+	// followed is what Follow last returned, for that revision and those facts.
+	followed *resource.Desired
+	revision string
+	changed  time.Time
 }
 
 // New returns a Loader.
@@ -160,9 +151,28 @@ func (l *Loader) Load(ctx context.Context, t tree.Tree, facts resource.Facts) (*
 	return run.result(), nil
 }
 
+// Follow is Load for the agent, which calls it at every poll and after every change
+// that it makes to a cluster. It returns the same pointer if nothing has changed.
+func (l *Loader) Follow(ctx context.Context, revision string, t tree.Tree, facts resource.Facts) (*resource.Desired, error) {
+	if l.followed != nil && revision == l.revision && !l.followed.Polled && facts.Changed.Equal(l.changed) {
+		return l.followed, nil
+	}
+	d, err := l.Load(ctx, t, facts)
+	l.followed, l.revision, l.changed = d, revision, facts.Changed
+	return d, err
+}
+
+// Peek is Load for a revision other than the one that the agent follows.
+func (l *Loader) Peek(ctx context.Context, t tree.Tree, facts resource.Facts) (*resource.Desired, error) {
+	return l.Load(ctx, t, facts)
+}
+
+// Rendered receives when a unit that was reported as Rendering has finished.
+func (l *Loader) Rendered() <-chan struct{} { return nil }
+
 // remember gives each unit what the last load knew of it, and drops the rest.
 func (l *load) remember() {
-	memos := make(map[string]*memo, len(l.nodes))
+	memos := make(map[api.UnitID]*memo, len(l.nodes))
 	for _, n := range l.nodes {
 		n.memo = cmp.Or(l.memos[n.ID], &memo{})
 		memos[n.ID] = n.memo

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/tree"
@@ -16,8 +17,8 @@ import (
 func TestRepositoryWithoutManifestsIsOneApp(t *testing.T) {
 	for _, path := range []string{"", "src", "./src/", "src/a.yaml"} {
 		d := newRig(t, desired.Options{Path: path, Namespace: "shop"}).load(nil)
-		equal(t, map[string]string{resource.ImplicitApp: "ok"}, d.states())
-		equal(t, []string{"Namespace shop ensured", "ConfigMap shop/a"}, d.list(resource.ImplicitApp))
+		equal(t, map[string]string{string(api.ImplicitApp): "ok"}, d.states())
+		equal(t, []string{"Namespace shop ensured", "ConfigMap shop/a"}, d.list(string(api.ImplicitApp)))
 		equal(t, []bool{false, false}, []bool{d.Declared, d.Polled})
 	}
 }
@@ -57,7 +58,7 @@ func TestEdges(t *testing.T) {
 		for _, n := range u.Needs {
 			needs = append(needs, strings.TrimSuffix(fmt.Sprintf("%s %s %s", n.Wait, n.Unit, n.Soak), " 0s"))
 		}
-		got[u.ID] = strings.Join(append(needs, u.Errors...), ", ")
+		got[string(u.ID)] = strings.Join(append(needs, u.Errors...), ", ")
 	}
 	equal(t, map[string]string{
 		"cluster/eu1": "", "cluster/eu2": "", "env/dev": "", "env/staging": "",
@@ -97,7 +98,7 @@ func TestFaultsStayWithTheirUnits(t *testing.T) {
 			env("a", "after: b") + env("b", "after: a") + app("web", "source: src, environments: a"),
 			map[string]string{
 				"env/a": "m.yaml:1: Environment a: after forms a cycle: a -> b -> a", "env/b": "m.yaml:1: Environment a: after forms a cycle: a -> b -> a",
-				"app/a/web": desired.ParentInvalid,
+				"app/a/web": string(api.ReasonParentInvalid),
 			}, nil,
 		},
 		"one App twice": {
@@ -110,11 +111,11 @@ func TestFaultsStayWithTheirUnits(t *testing.T) {
 		},
 		"unknown cluster": {
 			env("prod", "cluster: eu9") + app("a", "source: src, environments: prod"),
-			map[string]string{"env/prod": `m.yaml:1: Environment prod: cluster "eu9": no such Cluster`, "app/prod/a": desired.ParentInvalid}, nil,
+			map[string]string{"env/prod": `m.yaml:1: Environment prod: cluster "eu9": no such Cluster`, "app/prod/a": string(api.ReasonParentInvalid)}, nil,
 		},
 		"unknown setup App": {
 			cluster("eu1", "setup: [dsn]") + app("dns", "source: src, clusters: eu1"),
-			map[string]string{"cluster/eu1": `m.yaml:1: Cluster eu1: setup "dsn": no such App has clusters: [eu1] (did you mean "dns"?)`, "app/eu1/dns": desired.ParentInvalid}, nil,
+			map[string]string{"cluster/eu1": `m.yaml:1: Cluster eu1: setup "dsn": no such App has clusters: [eu1] (did you mean "dns"?)`, "app/eu1/dns": string(api.ReasonParentInvalid)}, nil,
 		},
 		"one object in two sources": {
 			app("a", "sources: [src, src/a.yaml]"),
@@ -212,7 +213,7 @@ func TestOnlyWhatChangedIsRenderedAgain(t *testing.T) {
 		after := r.load(f)
 		for i, u := range after.Units {
 			if u.Content == nil || u.Content != before.Units[i].Content {
-				ids = append(ids, u.ID)
+				ids = append(ids, string(u.ID))
 			}
 		}
 		before = after
@@ -233,7 +234,7 @@ func TestClusterThatIsPendingOrDown(t *testing.T) {
 		return nil, errors.New("connection refused")
 	}})
 	d := r.load(files{"m.yaml": cluster("new", "") + app("a", "clusters: [new, local], source: src")})
-	equal(t, map[string]string{"cluster/new": "deferred", "app/new/a": "deferred", "app/local/a": desired.ClusterUnreachable}, d.states())
+	equal(t, map[string]string{"cluster/new": "deferred", "app/new/a": "deferred", "app/local/a": string(api.ReasonClusterUnreachable)}, d.states())
 	equal(t, []any{"pending:new", true}, []any{d.find("app/new/a", "ConfigMap default/a").ID.Scope, d.Polled})
 }
 
@@ -252,12 +253,12 @@ func TestOutputsOfACloudClusterDeferOnlyTheirUsers(t *testing.T) {
 	want["app/eu1/a"] = "ok"
 	equal(t, want, d.states())
 	d.holds("app/eu1/a", "ConfigMap default/a", "vpc-1")
-	equal(t, []resource.Dependency{
-		{Unit: "app/eu1/a", Wait: resource.Foundation}, {Unit: "app/eu1/velero-restore", Wait: resource.Foundation}, {Unit: "cluster/eu1", Wait: resource.Foundation},
+	equal(t, []api.Dependency{
+		{Unit: "app/eu1/a", Wait: api.Foundation}, {Unit: "app/eu1/velero-restore", Wait: api.Foundation}, {Unit: "cluster/eu1", Wait: api.Foundation},
 	}, d.unit("env/prod").Needs)
 
 	for restored, state := range map[bool]string{false: "deferred", true: "ok"} {
-		r.facts.Installed = func(unit string) bool { return restored && unit == "app/eu1/velero-restore" }
+		r.facts.Installed = func(unit api.UnitID) bool { return restored && unit == "app/eu1/velero-restore" }
 		equal(t, state, r.load(f).states()["env/prod"])
 	}
 }
@@ -277,7 +278,7 @@ func TestRenderThatMayRecoverIsNotRemembered(t *testing.T) {
 	r, f := newRig(t, desired.Options{}), files{"m.yaml": app("a", "source: src")}
 	r.failure = resource.Transient(errors.New("registry: 503"))
 	d := r.load(f)
-	equal(t, []any{desired.SourceUnavailable, true}, []any{d.states()["app/local/a"], d.Polled})
+	equal(t, []any{string(api.ReasonSourceUnavailable), true}, []any{d.states()["app/local/a"], d.Polled})
 	r.failure = tree.ErrBroken
 	if _, err := r.loader.Load(t.Context(), tree.Map(f), r.facts); !errors.Is(err, tree.ErrBroken) {
 		t.Errorf("a damaged cache gave %v", err)
@@ -288,7 +289,7 @@ func TestRenderThatMayRecoverIsNotRemembered(t *testing.T) {
 
 func TestOtherToolsKindsGetAWarning(t *testing.T) {
 	d := offline(t, files{"src/b.yaml": obj("helm.toolkit.fluxcd.io/v2", "HelmRelease", "name: a", "") + obj("argoproj.io/v1alpha1", "Rollout", "name: a", "")})
-	equal(t, []string{"src/b.yaml:1: HelmRelease objects are applied as they are, and do nothing unless Flux runs in the cluster"}, d.unit(resource.ImplicitApp).Info.Warnings)
+	equal(t, []string{"src/b.yaml:1: HelmRelease objects are applied as they are, and do nothing unless Flux runs in the cluster"}, d.unit(string(api.ImplicitApp)).Info.Warnings)
 }
 
 func TestAgentsAgreeOnTheDigestOfAnEdgeBetweenThem(t *testing.T) {

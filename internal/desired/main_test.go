@@ -107,7 +107,7 @@ func offline(t *testing.T, f files) loaded {
 
 func (l loaded) unit(id string) *resource.Unit {
 	l.t.Helper()
-	i := slices.IndexFunc(l.Units, func(u *resource.Unit) bool { return u.ID == id })
+	i := slices.IndexFunc(l.Units, func(u *resource.Unit) bool { return string(u.ID) == id })
 	if i < 0 {
 		l.t.Fatalf("no unit %s in %q; errors: %q", id, l.states(), l.Errors)
 	}
@@ -131,15 +131,15 @@ func (l loaded) states() map[string]string {
 		case (u.Content == nil) != (len(u.Errors) > 0 || u.Blocked != nil || u.Foreign):
 			l.t.Errorf("%s has the content %v, the errors %q and the block %v", u.ID, u.Content, u.Errors, u.Blocked)
 		case len(u.Errors) > 0:
-			states[u.ID] = strings.Join(u.Errors, "\n")
+			states[string(u.ID)] = strings.Join(u.Errors, "\n")
 		case u.Blocked != nil:
-			states[u.ID] = u.Blocked.Reason
+			states[string(u.ID)] = string(u.Blocked.Reason)
 		case u.Foreign:
-			states[u.ID] = "foreign"
+			states[string(u.ID)] = "foreign"
 		case u.Deferred:
-			states[u.ID] = "deferred"
+			states[string(u.ID)] = "deferred"
 		default:
-			states[u.ID] = "ok"
+			states[string(u.ID)] = "ok"
 		}
 	}
 	return states

@@ -2,8 +2,8 @@ package desired
 
 import (
 	"fmt"
-	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/platform"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -52,9 +52,9 @@ func (n *node) errorf(field, format string, args ...any) {
 	n.Errors = append(n.Errors, n.place.Errorf(field, format, args...))
 }
 
-func (n *node) block(reason, format string, args ...any) {
+func (n *node) block(reason api.Reason, format string, args ...any) {
 	if n.Blocked == nil {
-		n.Blocked = &resource.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}
+		n.Blocked = &api.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}
 }
 
@@ -73,12 +73,6 @@ func (n *node) commons() (all []*manifest.Common, places []manifest.Place) {
 		all, places = append(all, &n.app.Spec.Common), append(places, n.app.Place)
 	}
 	return all, places
-}
-
-// placeName is the name of the Environment or Cluster that the unit is or is in.
-func (n *node) placeName() string {
-	name, _, _ := strings.Cut(n.ID[strings.Index(n.ID, "/")+1:], "/")
-	return name
 }
 
 // parentFault returns the Environment or Cluster around the unit that is invalid.

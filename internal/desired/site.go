@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -59,7 +60,7 @@ func (l *load) connect(ctx context.Context) error {
 		case len(n.cloud.Resources) > 0:
 			// It makes the cluster, or may be what mends it.
 		case n.site.down != nil:
-			n.block(ClusterUnreachable, "%v", n.site.down)
+			n.block(api.ReasonClusterUnreachable, "%v", n.site.down)
 		case n.site.pending:
 			n.Deferred = true
 		}
@@ -125,7 +126,7 @@ func (s *site) namespaced(ctx context.Context, kind groupKind) (namespaced, know
 func (n *node) unreadable(field string, err error) {
 	n.polled = true
 	if resource.IsTransient(err) {
-		n.block(ClusterUnreachable, "%v", err)
+		n.block(api.ReasonClusterUnreachable, "%v", err)
 	} else {
 		n.errorf(field, "%v", err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -117,9 +118,9 @@ func (l *load) renderSources(ctx context.Context, n *node) error {
 		}
 		if err != nil {
 			n.polled = true
-			reason := SourceUnavailable
+			reason := api.ReasonSourceUnavailable
 			if isWithheld(err) {
-				reason = SourceWithheld
+				reason = api.ReasonSourceWithheld
 			}
 			n.block(reason, "%v", err)
 			return nil
@@ -130,7 +131,7 @@ func (l *load) renderSources(ctx context.Context, n *node) error {
 		n.Deferred = n.Deferred || s.Vars && vars.unknown && r.showsUnknown
 		n.Info.Warnings = append(append(n.Info.Warnings, r.result.Notes...), r.warnings...)
 		for _, remote := range r.result.Remotes {
-			n.Info.Sources = append(n.Info.Sources, resource.Resolved{Source: strings.TrimSuffix(remote.URL+"@"+remote.Ref, "@"), Revision: remote.Resolved})
+			n.Info.Sources = append(n.Info.Sources, api.Resolved{Source: strings.TrimSuffix(remote.URL+"@"+remote.Ref, "@"), Revision: remote.Resolved})
 		}
 	}
 	return nil
@@ -176,7 +177,7 @@ func (l *load) render(ctx context.Context, n *node, req render.Request, last *re
 	failure.Store(nil)
 	result, err := l.options.Renderer.Render(ctx, l.tree, req)
 	if down := failure.Load(); down != nil && err != nil {
-		n.block(ClusterUnreachable, "%v", *down)
+		n.block(api.ReasonClusterUnreachable, "%v", *down)
 		return nil, *down
 	}
 	if resource.IsTransient(err) || isWithheld(err) || errors.Is(err, tree.ErrBroken) || ctx.Err() != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -135,7 +136,7 @@ func granting(claims []claim, app *manifest.Instance) *claim {
 
 // foreignName says why an App in a tenant's folder may not have its unit's id,
 // or returns "". Whoever has the id has the unit's objects pruned.
-func (l *load) foreignName(id string, app *manifest.Instance, claims []claim) string {
+func (l *load) foreignName(id api.UnitID, app *manifest.Instance, claims []claim) string {
 	const hint = "add it to apps in the tenant's entry of the Environment"
 	c, old := granting(claims, app), l.valid[id]
 	if c != nil && c.tenant.Apps.Has(app.Name) {
@@ -144,7 +145,7 @@ func (l *load) foreignName(id string, app *manifest.Instance, claims []claim) st
 	if c != nil && len(c.tenant.Apps) > 0 {
 		return app.Errorf("metadata.name", "the name is not one of the tenant's (%s); %s", strings.Join(c.tenant.Apps, ", "), hint)
 	}
-	if env := l.byID["env/"+app.Target]; env != nil {
+	if env := l.byID[api.EnvID(app.Target)]; env != nil {
 		for _, other := range env.env.Spec.Tenants {
 			if other.Apps.Has(app.Name) {
 				return app.Errorf("metadata.name", "the name is reserved for the tenant %s", other.Path)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/yamldoc"
@@ -66,7 +67,7 @@ func (l *load) variables(ctx context.Context, n *node) variables {
 				v.incomplete, v.unknown = true, true
 			} else if data == nil && !from.Optional {
 				n.awaited = append(n.awaited, n.secretID(namespace, from.Secret))
-				n.block(SecretMissing, "%s", places[level].Errorf(field, "varsFrom: Secret %s/%s does not exist", namespace, from.Secret))
+				n.block(api.ReasonSecretMissing, "%s", places[level].Errorf(field, "varsFrom: Secret %s/%s does not exist", namespace, from.Secret))
 			}
 			for name, value := range data {
 				v.secret[name] = string(value)

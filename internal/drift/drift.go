@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -40,31 +41,31 @@ type Verdict struct {
 	// Leave has the objects not to write now.
 	Leave map[resource.ID]bool
 	// Reported is the drift that stays, and Fights the fields to give up.
-	Reported []journal.Drift
+	Reported []api.Drift
 	Fights   []journal.FoughtOver
 	// Again, if not zero, is how soon to look again at what was left.
 	Again time.Duration
 }
 
 // Judge sorts the steps of such a plan.
-func (t *Tracker) Judge(steps []resource.Step, mode resource.DriftMode, now time.Time) Verdict {
+func (t *Tracker) Judge(steps []api.Step, mode resource.DriftMode, now time.Time) Verdict {
 	t.forget(now)
 	v := Verdict{Leave: map[resource.ID]bool{}}
 	for _, step := range steps {
 		if mode == resource.DriftReport || step.Destructive || !step.Reversible {
-			v.Leave[step.ID] = true
-			v.Reported = append(v.Reported, Describe(step, journal.Reported, now)...)
+			v.Leave[step.ObjectID] = true
+			v.Reported = append(v.Reported, Describe(step, api.Reported, now)...)
 			continue
 		}
 		for _, c := range step.Changes {
-			if step.Action == resource.Update && controller(c.Manager) && t.since(field{step.ID, c.Path}, now.Add(-fightWindow)) >= fightRounds {
-				v.Fights = append(v.Fights, journal.FoughtOver{ID: step.ID, Drift: record(step, c, journal.Fight, now)})
-				v.Leave[step.ID], v.Again = true, time.Millisecond
-				delete(t.heals, field{step.ID, c.Path}) // so that a retry starts the count afresh
+			if step.Action == api.Update && controller(c.Manager) && t.since(field{step.ObjectID, c.Path}, now.Add(-fightWindow)) >= fightRounds {
+				v.Fights = append(v.Fights, journal.FoughtOver{ID: step.ObjectID, Drift: record(step, c, api.Fight, now)})
+				v.Leave[step.ObjectID], v.Again = true, time.Millisecond
+				delete(t.heals, field{step.ObjectID, c.Path}) // so that a retry starts the count afresh
 			}
 		}
-		if !v.Leave[step.ID] && t.since(field{id: step.ID}, now.Add(-burstWindow)) >= burstHeals {
-			v.Leave[step.ID], v.Again = true, time.Second
+		if !v.Leave[step.ObjectID] && t.since(field{id: step.ObjectID}, now.Add(-burstWindow)) >= burstHeals {
+			v.Leave[step.ObjectID], v.Again = true, time.Second
 		}
 	}
 	return v
@@ -72,19 +73,19 @@ func (t *Tracker) Judge(steps []resource.Step, mode resource.DriftMode, now time
 
 // Healed notes the steps that were made, and returns the unit's recent drift
 // with them in front.
-func (t *Tracker) Healed(steps []resource.Step, earlier []journal.Drift, now time.Time) []journal.Drift {
+func (t *Tracker) Healed(steps []api.Step, earlier []api.Drift, now time.Time) []api.Drift {
 	if t.heals == nil {
 		t.heals = map[field][]time.Time{}
 	}
-	var records []journal.Drift
+	var records []api.Drift
 	for _, step := range steps {
-		t.heals[field{id: step.ID}] = append(t.heals[field{id: step.ID}], now)
+		t.heals[field{id: step.ObjectID}] = append(t.heals[field{id: step.ObjectID}], now)
 		for _, c := range step.Changes {
-			if f := (field{step.ID, c.Path}); step.Action == resource.Update && controller(c.Manager) {
+			if f := (field{step.ObjectID, c.Path}); step.Action == api.Update && controller(c.Manager) {
 				t.heals[f] = append(t.heals[f], now)
 			}
 		}
-		records = append(records, Describe(step, journal.Healed, now)...)
+		records = append(records, Describe(step, api.Healed, now)...)
 	}
 	records = append(records, earlier...)
 	return records[:min(len(records), maxRecords)]
@@ -113,23 +114,23 @@ func controller(manager string) bool {
 }
 
 // Describe says what a drift step found: each field, who wrote it and when.
-func Describe(step resource.Step, outcome journal.DriftOutcome, now time.Time) []journal.Drift {
-	if step.Action == resource.Create {
-		return []journal.Drift{record(step, resource.Change{}, outcome, now)}
+func Describe(step api.Step, outcome api.DriftOutcome, now time.Time) []api.Drift {
+	if step.Action == api.Create {
+		return []api.Drift{record(step, api.Change{}, outcome, now)}
 	}
 	changes := step.Changes
 	if len(changes) == 0 { // only its ownership differs
-		changes = []resource.Change{{Path: "metadata"}}
+		changes = []api.Change{{Path: "metadata"}}
 	}
-	var records []journal.Drift
+	var records []api.Drift
 	for _, c := range changes[:min(len(changes), maxRecords)] {
 		records = append(records, record(step, c, outcome, now))
 	}
 	return records
 }
 
-func record(step resource.Step, c resource.Change, outcome journal.DriftOutcome, now time.Time) journal.Drift {
-	d := journal.Drift{Object: step.String(), Field: c.Path, Manager: c.Manager, Time: c.Time, Outcome: outcome}
+func record(step api.Step, c api.Change, outcome api.DriftOutcome, now time.Time) api.Drift {
+	d := api.Drift{Object: step.String(), Field: c.Path, Manager: c.Manager, Time: c.Time, Outcome: outcome}
 	if d.Time.IsZero() {
 		d.Time = now
 	}
@@ -139,7 +140,7 @@ func record(step resource.Step, c resource.Change, outcome journal.DriftOutcome,
 
 // KeepTimes gives drift that was reported before the time it was first seen,
 // so that looking again does not change the status.
-func KeepTimes(reported, earlier []journal.Drift) []journal.Drift {
+func KeepTimes(reported, earlier []api.Drift) []api.Drift {
 	for i, d := range reported {
 		for _, e := range earlier {
 			if d.Manager == "" && e.Manager == "" && e.Object == d.Object && e.Field == d.Field {

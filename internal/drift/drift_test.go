@@ -4,13 +4,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-func edit(manager string) []resource.Step {
-	return []resource.Step{{
-		Action: resource.Update, ID: resource.ID{Kind: "Deployment", Name: "web"}, Reversible: true,
-		Changes: []resource.Change{{Path: "spec.replicas", Manager: manager}},
+func edit(manager string) []api.Step {
+	return []api.Step{{
+		Action: api.Update, ObjectID: resource.ID{Kind: "Deployment", Name: "web"}, Reversible: true,
+		Changes: []api.Change{{Path: "spec.replicas", Manager: manager}},
 	}}
 }
 
@@ -45,9 +46,9 @@ func TestOnlyAControllerThatKeepsAtItWinsAField(t *testing.T) {
 func TestWhatHealingMustNotDoIsReported(t *testing.T) {
 	destructive := edit("kubectl-edit")
 	destructive[0].Destructive = true
-	for mode, steps := range map[resource.DriftMode][]resource.Step{resource.DriftReport: edit("kubectl-edit"), resource.DriftHeal: destructive} {
+	for mode, steps := range map[resource.DriftMode][]api.Step{resource.DriftReport: edit("kubectl-edit"), resource.DriftHeal: destructive} {
 		v := new(Tracker).Judge(steps, mode, time.Now())
-		if !v.Leave[steps[0].ID] || len(v.Reported) != 1 || v.Reported[0].Manager != "kubectl-edit" || v.Reported[0].Field != "spec.replicas" {
+		if !v.Leave[steps[0].ObjectID] || len(v.Reported) != 1 || v.Reported[0].Manager != "kubectl-edit" || v.Reported[0].Field != "spec.replicas" {
 			t.Errorf("%s: got %+v", mode, v)
 		}
 	}

@@ -1,10 +1,12 @@
 package journal
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -29,8 +31,10 @@ type head struct {
 type batch struct {
 	Meta Meta `json:"meta"`
 	// Units has null for a unit that was removed.
-	Units     map[string]*storedUnit        `json:"units"`
+	Units     map[api.UnitID]*storedUnit    `json:"units"`
 	Resources map[string]*resource.Resource `json:"resources"`
+	// LastValid has null for an entry that was removed.
+	LastValid map[string]json.RawMessage `json:"lastValid,omitempty"`
 }
 
 type storedUnit struct {
@@ -158,7 +162,7 @@ func (d *decoder) content(s storedContent) *resource.Content {
 	return c
 }
 
-func (d *decoder) unit(id string, s *storedUnit) *Unit {
+func (d *decoder) unit(id api.UnitID, s *storedUnit) *Unit {
 	u := s.clone()
 	u.ID = id
 	for _, g := range s.Good {

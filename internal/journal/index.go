@@ -3,14 +3,14 @@ package journal
 import (
 	"slices"
 
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // names is a sorted set of units.
-type names []string
+type names []api.UnitID
 
 // with returns the set with or without a unit. It may reuse n.
-func (n names) with(unit string, member bool) names {
+func (n names) with(unit api.UnitID, member bool) names {
 	switch place, found := slices.BinarySearch(n, unit); {
 	case member && !found:
 		return slices.Insert(n, place, unit)
@@ -21,7 +21,7 @@ func (n names) with(unit string, member bool) names {
 }
 
 // note puts a unit in, or takes it out of, one set of an index.
-func note[K comparable](index map[K]names, key K, unit string, member bool) {
+func note[K comparable](index map[K]names, key K, unit api.UnitID, member bool) {
 	if index[key] = index[key].with(unit, member); len(index[key]) == 0 {
 		delete(index, key)
 	}
@@ -38,7 +38,7 @@ func (j *Journal) release(u *Unit) {
 }
 
 // put replaces a unit's record, whose objects were released, or removes it if u is nil.
-func (j *Journal) put(id string, u *Unit) {
+func (j *Journal) put(id api.UnitID, u *Unit) {
 	was := j.unit(id)
 	if delete(j.units, id); u != nil {
 		j.units[id] = u
@@ -52,7 +52,7 @@ func (j *Journal) put(id string, u *Unit) {
 		j.holders[object] = id
 	}
 	for _, need := range slices.Concat(was.Needs, now.Needs) {
-		note(j.needing, need.Unit, id, slices.ContainsFunc(now.Needs, func(d resource.Dependency) bool { return d.Unit == need.Unit }))
+		note(j.needing, need.Unit, id, slices.ContainsFunc(now.Needs, func(d api.Dependency) bool { return d.Unit == need.Unit }))
 	}
 	if good := now.LastGood(); good != was.LastGood() {
 		for _, r := range slices.Concat(was.LastGood().All(), good.All()) {

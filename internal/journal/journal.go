@@ -6,56 +6,61 @@
 package journal
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"slices"
 	"sync"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // Journal is one agent's state. It is safe for concurrent use.
 type Journal struct {
 	mu    sync.RWMutex
-	units map[string]*Unit
+	units map[api.UnitID]*Unit
 	// ids has the keys of units, attempting those with an open attempt, and
 	// needing, by unit, those that need it.
 	ids, attempting names
-	needing         map[string]names
+	needing         map[api.UnitID]names
 	meta            Meta
 	// owners, holders and keepers say, by object, whose inventory, open attempt
 	// and last good have it.
-	owners  map[resource.ID]string
-	holders map[resource.ID]string
+	owners  map[resource.ID]api.UnitID
+	holders map[resource.ID]api.UnitID
 	keepers map[resource.ID]names
 	// seq counts changes, and changed has each unit's latest that is in no segment.
 	seq     uint64
-	changed map[string]uint64
+	changed map[api.UnitID]uint64
+	// lastValid is replaced whole, never edited.
+	lastValid map[string]json.RawMessage
 
 	log *log // nil if the journal is read-only
 }
 
 func newJournal() *Journal {
 	return &Journal{
-		units:   map[string]*Unit{},
-		owners:  map[resource.ID]string{},
-		holders: map[resource.ID]string{},
+		units:   map[api.UnitID]*Unit{},
+		owners:  map[resource.ID]api.UnitID{},
+		holders: map[resource.ID]api.UnitID{},
 		keepers: map[resource.ID]names{},
-		needing: map[string]names{},
-		changed: map[string]uint64{},
+		needing: map[api.UnitID]names{},
+		changed: map[api.UnitID]uint64{},
 	}
 }
 
 // Unit returns a unit's record, which is empty if there is none.
-func (j *Journal) Unit(id string) *Unit {
+func (j *Journal) Unit(id api.UnitID) *Unit {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
 	return j.unit(id)
 }
 
-func (j *Journal) unit(id string) *Unit {
+func (j *Journal) unit(id api.UnitID) *Unit {
 	if u := j.units[id]; u != nil {
 		return u
 	}
@@ -63,7 +68,7 @@ func (j *Journal) unit(id string) *Unit {
 }
 
 // Has reports whether a unit has a record.
-func (j *Journal) Has(id string) bool {
+func (j *Journal) Has(id api.UnitID) bool {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
 	return j.units[id] != nil
@@ -84,7 +89,7 @@ func (j *Journal) Attempting() []*Unit {
 }
 
 // Needing returns, likewise, the records whose Needs name a unit.
-func (j *Journal) Needing(unit string) []*Unit {
+func (j *Journal) Needing(unit api.UnitID) []*Unit {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
 	return j.records(j.needing[unit])
@@ -105,13 +110,46 @@ func (j *Journal) Meta() Meta {
 	return j.meta
 }
 
+// LastValid returns what the loader asked to have remembered. The caller must not change it.
+func (j *Journal) LastValid() map[string]json.RawMessage {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return j.lastValid
+}
+
+// SetLastValid replaces that in memory; the next Sync stores the difference.
+func (j *Journal) SetLastValid(entries map[string]json.RawMessage) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(difference(j.lastValid, entries)) > 0 {
+		j.lastValid = entries
+		j.seq++
+	}
+}
+
+// difference returns the entries that turn one map into another, with nil for a removal.
+func difference(from, to map[string]json.RawMessage) map[string]json.RawMessage {
+	changes := map[string]json.RawMessage{}
+	for key, value := range to {
+		if !bytes.Equal(from[key], value) {
+			changes[key] = value
+		}
+	}
+	for key := range from {
+		if to[key] == nil {
+			changes[key] = nil
+		}
+	}
+	return changes
+}
+
 // Claims is who has a hand on one object.
 type Claims struct {
 	// Owner has it in its inventory, as Entry.
-	Owner string
+	Owner api.UnitID
 	Entry Entry
 	// Holder has written it in an attempt that is still open.
-	Holder string
+	Holder api.UnitID
 }
 
 // Claims says who has a hand on an object.
@@ -130,7 +168,7 @@ func (j *Journal) claims(id resource.ID) Claims {
 }
 
 // Keepers lists the units that have an object in their last good content.
-func (j *Journal) Keepers(id resource.ID) []string {
+func (j *Journal) Keepers(id resource.ID) []api.UnitID {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
 	return slices.Clone(j.keepers[id])
@@ -162,7 +200,7 @@ func (j *Journal) Update(ctx context.Context, change func(*Tx)) error {
 func (j *Journal) Change(change func(*Tx)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	tx := Tx{j: j, edited: map[string]*Unit{}}
+	tx := Tx{j: j, edited: map[api.UnitID]*Unit{}}
 	change(&tx)
 	if len(tx.edited) == 0 && tx.meta == nil {
 		return
@@ -184,12 +222,12 @@ func (j *Journal) Change(change func(*Tx)) {
 // Tx is one atomic change.
 type Tx struct {
 	j      *Journal
-	edited map[string]*Unit
+	edited map[api.UnitID]*Unit
 	meta   *Meta
 }
 
 // Read returns a unit's record without marking it changed.
-func (tx *Tx) Read(id string) *Unit {
+func (tx *Tx) Read(id api.UnitID) *Unit {
 	if u := tx.edited[id]; u != nil {
 		return u
 	}
@@ -200,7 +238,7 @@ func (tx *Tx) Read(id string) *Unit {
 func (tx *Tx) Claims(id resource.ID) Claims { return tx.j.claims(id) }
 
 // Edit returns a unit's record to change, making one if there is none.
-func (tx *Tx) Edit(id string) *Unit {
+func (tx *Tx) Edit(id api.UnitID) *Unit {
 	if tx.edited[id] == nil {
 		tx.edited[id] = tx.j.unit(id).clone()
 	}
@@ -208,7 +246,7 @@ func (tx *Tx) Edit(id string) *Unit {
 }
 
 // Remove drops a unit's record.
-func (tx *Tx) Remove(id string) { tx.edited[id] = nil }
+func (tx *Tx) Remove(id api.UnitID) { tx.edited[id] = nil }
 
 // Meta returns the agent's record to change.
 func (tx *Tx) Meta() *Meta {
@@ -221,7 +259,7 @@ func (tx *Tx) Meta() *Meta {
 
 // Own puts an object in a unit's inventory and takes it out of any other's,
 // and off the list of what was handed back.
-func (tx *Tx) Own(unit string, e Entry) {
+func (tx *Tx) Own(unit api.UnitID, e Entry) {
 	id := e.Resource.ID
 	owner := tx.j.owners[id]
 	if owner != "" && owner != unit {
@@ -235,7 +273,7 @@ func (tx *Tx) Own(unit string, e Entry) {
 }
 
 // HandBack takes an object out of a unit's hands, and remembers that it stays.
-func (tx *Tx) HandBack(unit string, id resource.ID) {
+func (tx *Tx) HandBack(unit api.UnitID, id resource.ID) {
 	delete(tx.Edit(unit).Inventory, id)
 	meta := tx.Meta()
 	meta.Kept = append(slices.DeleteFunc(meta.Kept, func(k Kept) bool { return k.ID == id }), Kept{id, unit})

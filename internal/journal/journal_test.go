@@ -20,6 +20,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -52,7 +53,7 @@ func open(t *testing.T, store journal.Store) *journal.Journal {
 }
 
 func own(ctx context.Context, j *journal.Journal, unit string, r *resource.Resource) error {
-	return j.Update(ctx, func(tx *journal.Tx) { tx.Own(unit, journal.Entry{Resource: r, UID: "uid-" + r.ID.Name}) })
+	return j.Update(ctx, func(tx *journal.Tx) { tx.Own(api.UnitID(unit), journal.Entry{Resource: r, UID: "uid-" + r.ID.Name}) })
 }
 
 // asText keeps large bodies from being compared a byte at a time.
@@ -88,7 +89,7 @@ func sample(t *testing.T, store journal.Store) *journal.Journal {
 	for i := range 1500 {
 		bulk.WriteString(resource.Sum(strconv.Itoa(i)))
 	}
-	drift := journal.Drift{Object: now.ID.String(), Field: "data.key", Manager: "kubectl-edit", Time: at, Outcome: journal.Healed}
+	drift := api.Drift{Object: now.ID.String(), Field: "data.key", Manager: "kubectl-edit", Time: at, Outcome: api.Healed}
 
 	err := errors.Join(own(t.Context(), j, "app/local/bulk", object("bulk", bulk.String())), j.Update(t.Context(), func(tx *journal.Tx) {
 		*tx.Meta() = journal.Meta{
@@ -98,11 +99,11 @@ func sample(t *testing.T, store journal.Store) *journal.Journal {
 		}
 		*tx.Edit("app/prod/web") = journal.Unit{
 			ID: "app/prod/web", Cluster: "eu1", Declared: true, HealthySince: at, SourceDigest: "source", Retries: 2,
-			Needs: []resource.Dependency{{Unit: "app/staging/web", Wait: resource.After, Soak: time.Hour}},
+			Needs: []api.Dependency{{Unit: "app/staging/web", Wait: api.After, Soak: time.Hour}},
 			Good:  []journal.Good{{Content: content(now), Revision: "c2"}, {Content: content(old, leaving.Seal()), Revision: "c1"}},
 			Inventory: map[resource.ID]journal.Entry{
 				now.ID:     {Resource: now, UID: "u1", Fingerprint: "f1", Outputs: map[string]string{"id": "1"}},
-				leaving.ID: {Resource: leaving, UID: "u2", Fate: resource.Delete},
+				leaving.ID: {Resource: leaving, UID: "u2", Fate: api.Delete},
 			},
 			Hooks: map[resource.ID]journal.HookRun{hook.ID: {Resource: hook.Seal(), UID: "u3", Succeeded: "objects"}},
 			Attempt: &journal.Attempt{
@@ -112,10 +113,10 @@ func sample(t *testing.T, store journal.Store) *journal.Journal {
 					adopted.ID: {Want: adopted, Snapshot: []byte(`{"live":true}`), UID: "u4", Pinned: true},
 				},
 			},
-			Hold:   &journal.Hold{Digest: "d3", Revision: "c3", Reason: "Timeout", Message: "not ready", Evidence: []resource.Evidence{{Object: "x", Reason: "Timeout"}}},
-			Pause:  &journal.Pause{By: "root", Reason: "incident", Since: at},
+			Hold:   &journal.Hold{Digest: "d3", Revision: "c3", Reason: "Timeout", Message: "not ready", Evidence: []api.Evidence{{Object: "x", Reason: "Timeout"}}},
+			Pause:  &api.Pause{By: "root", Reason: "incident", Since: at},
 			Grants: []journal.Grant{{Kind: journal.GrantPlan, Content: "d4", Plan: "p4", By: "root"}},
-			Healed: []journal.Drift{drift}, Fights: []journal.FoughtOver{{ID: now.ID, Drift: drift}},
+			Healed: []api.Drift{drift}, Fights: []journal.FoughtOver{{ID: now.ID, Drift: drift}},
 		}
 	}))
 	if err != nil {
@@ -308,17 +309,6 @@ func TestCopyRefusesToOverwriteState(t *testing.T) {
 	wantSame(t, want, to)
 	if err := journal.Copy(t.Context(), from, to); err == nil || !strings.Contains(err.Error(), "already has state") {
 		t.Errorf("a second copy gave %v", err)
-	}
-}
-
-func TestPatternsMatchAcrossSlashes(t *testing.T) {
-	for pattern, want := range map[string]bool{
-		"*": true, "app/*": true, "app/*/web": true, "app/prod/web": true, "*web": true,
-		"app/prod": false, "app/prod/we?": false, "app/[p]rod/web": false, "": false, `app\`: false,
-	} {
-		if got := journal.Match(pattern, "app/prod/web"); got != want {
-			t.Errorf("Match(%q) = %v, want %v", pattern, got, want)
-		}
 	}
 }
 

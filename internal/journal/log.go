@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -43,6 +44,8 @@ type log struct {
 	durable uint64
 	// stored has the keys of the resources in the segments.
 	stored map[string]bool
+	// lastValid is the journal's, as the segments have it.
+	lastValid map[string]json.RawMessage
 	// base is the size of the first segment, and growth that of the others.
 	base, growth int
 	chunks       int
@@ -86,13 +89,15 @@ func (j *Journal) Sync(ctx context.Context) error {
 func (j *Journal) flush(ctx context.Context) error {
 	l := j.log
 	compact := len(l.head.Segments) >= maxSegments || l.growth > 2*l.base+MaxRecord
-	e := encoder{batch{Units: map[string]*storedUnit{}, Resources: map[string]*resource.Resource{}}, l.stored}
+	e := encoder{batch{Units: map[api.UnitID]*storedUnit{}, Resources: map[string]*resource.Resource{}}, l.stored}
 	next := l.head
 
 	j.mu.RLock()
-	seq, units := j.seq, map[string]*Unit{}
+	seq, units := j.seq, map[api.UnitID]*Unit{}
 	e.Meta = j.meta
+	lastValid, storedValid := j.lastValid, l.lastValid
 	if compact {
+		storedValid = nil
 		maps.Copy(units, j.units)
 		e.stored, next.Segments = map[string]bool{}, nil
 	} else {
@@ -102,6 +107,7 @@ func (j *Journal) flush(ctx context.Context) error {
 	}
 	j.mu.RUnlock()
 
+	e.LastValid = difference(storedValid, lastValid)
 	for id, u := range units {
 		e.Units[id] = e.unit(u)
 	}
@@ -133,10 +139,10 @@ func (j *Journal) flush(ctx context.Context) error {
 	for key := range e.Resources {
 		e.stored[key] = true
 	}
-	l.stored = e.stored
+	l.stored, l.lastValid = e.stored, lastValid
 	l.count(len(next.Segments)-1, len(packed))
 	j.mu.Lock()
-	maps.DeleteFunc(j.changed, func(_ string, at uint64) bool { return at <= seq })
+	maps.DeleteFunc(j.changed, func(_ api.UnitID, at uint64) bool { return at <= seq })
 	j.mu.Unlock()
 	l.sweep(ctx, before)
 	return nil

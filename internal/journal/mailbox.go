@@ -6,52 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 	"time"
+
+	"github.com/windlass-cd/windlass/internal/api"
 )
-
-// Verb is what an operator asks for.
-type Verb string
-
-// The operator's commands.
-const (
-	VerbApprove  Verb = "approve"
-	VerbRetry    Verb = "retry"
-	VerbPromote  Verb = "promote"
-	VerbRollback Verb = "rollback"
-	VerbPause    Verb = "pause"
-	VerbResume   Verb = "resume"
-	VerbForget   Verb = "forget"
-)
-
-// Request is an operator's command on its way to the agent.
-type Request struct {
-	// Name is the record that carries it.
-	Name string `json:"-"`
-	Verb Verb   `json:"verb"`
-	// Unit is an id; pause and resume also take a pattern, see Match.
-	Unit string `json:"unit"`
-	// Digest is the plan that is approved.
-	Digest string `json:"digest,omitempty"`
-	// To is the commit, or a prefix of it, to roll back to.
-	To       string    `json:"to,omitempty"`
-	OnChange bool      `json:"onChange,omitempty"`
-	Reason   string    `json:"reason,omitempty"`
-	By       string    `json:"by,omitempty"`
-	Time     time.Time `json:"time"`
-	// Refusal is the agent's answer if it could not carry the request out. A
-	// request that was carried out is deleted.
-	Refusal string `json:"refusal,omitempty"`
-}
-
-// Match reports whether a unit's id fits a pattern, in which * stands for any
-// text, slashes included.
-func Match(pattern, unit string) bool {
-	flatten := strings.NewReplacer("/", "\x00", "?", `\?`, "[", `\[`, `\`, `\\`)
-	ok, _ := path.Match(flatten.Replace(pattern), strings.ReplaceAll(unit, "/", "\x00")) // every other special character is escaped
-	return ok
-}
 
 const (
 	statusRecord  = "status"
@@ -65,12 +24,12 @@ type Mailbox struct {
 }
 
 // Status returns what the agent last published, or ErrNotFound.
-func (m Mailbox) Status(ctx context.Context) (*Status, error) {
+func (m Mailbox) Status(ctx context.Context) (*api.Status, error) {
 	data, _, err := m.Store.Get(ctx, statusRecord)
 	if err != nil {
 		return nil, err
 	}
-	var s Status
+	var s api.Status
 	if err := unpack(data, &s); err != nil {
 		return nil, fmt.Errorf("reading the status: %w", err)
 	}
@@ -83,7 +42,7 @@ func (m Mailbox) WatchStatus(ctx context.Context, changed func()) {
 }
 
 // Publish replaces the status, unless it is the same.
-func (m Mailbox) Publish(ctx context.Context, s *Status) error {
+func (m Mailbox) Publish(ctx context.Context, s *api.Status) error {
 	data, err := packStatus(s)
 	if err != nil {
 		return err
@@ -92,13 +51,13 @@ func (m Mailbox) Publish(ctx context.Context, s *Status) error {
 }
 
 // packStatus drops detail, never a unit, until the status fits in one record.
-func packStatus(s *Status) ([]byte, error) {
+func packStatus(s *api.Status) ([]byte, error) {
 	data, err := pack(s)
 	if err != nil || len(data) <= MaxRecord {
 		return data, err
 	}
 	brief := *s
-	brief.Units = make(map[string]UnitStatus, len(s.Units))
+	brief.Units = make(map[api.UnitID]api.UnitStatus, len(s.Units))
 	for id, u := range s.Units {
 		u.Components = nil
 		if u.Plan != nil {
@@ -129,7 +88,7 @@ func (m Mailbox) replace(ctx context.Context, name string, data []byte) error {
 }
 
 // Send leaves a request for the agent and returns its name.
-func (m Mailbox) Send(ctx context.Context, r Request) (string, error) {
+func (m Mailbox) Send(ctx context.Context, r api.Request) (string, error) {
 	r.Time = time.Now().UTC()
 	data, err := json.Marshal(r)
 	if err != nil {
@@ -154,7 +113,7 @@ func (m Mailbox) Answer(ctx context.Context, name string) (done bool, refusal st
 func (m Mailbox) Remove(ctx context.Context, name string) error { return m.Store.Delete(ctx, name) }
 
 // Refuse answers a request that cannot be carried out.
-func (m Mailbox) Refuse(ctx context.Context, r Request, why string) error {
+func (m Mailbox) Refuse(ctx context.Context, r api.Request, why string) error {
 	r.Refusal = why
 	data, err := json.Marshal(r)
 	if err != nil {
@@ -169,12 +128,12 @@ func (m Mailbox) WatchRequests(ctx context.Context, changed func()) {
 }
 
 // Requests returns the requests in the order they were sent, refused ones too.
-func (m Mailbox) Requests(ctx context.Context) ([]Request, error) {
+func (m Mailbox) Requests(ctx context.Context) ([]api.Request, error) {
 	names, err := m.Store.List(ctx, requestPrefix)
 	if err != nil {
 		return nil, err
 	}
-	var requests []Request
+	var requests []api.Request
 	for _, name := range names {
 		r, err := m.request(ctx, name)
 		if errors.Is(err, ErrNotFound) {
@@ -188,15 +147,15 @@ func (m Mailbox) Requests(ctx context.Context) ([]Request, error) {
 	return requests, nil
 }
 
-func (m Mailbox) request(ctx context.Context, name string) (Request, error) {
+func (m Mailbox) request(ctx context.Context, name string) (api.Request, error) {
 	data, _, err := m.Store.Get(ctx, name)
 	if err != nil {
-		return Request{}, err
+		return api.Request{}, err
 	}
-	var r Request
+	var r api.Request
 	if err := json.Unmarshal(data, &r); err != nil {
 		// One garbled request must not stand in the way of the others.
-		r = Request{Refusal: "the request is not valid JSON"}
+		r = api.Request{Refusal: "the request is not valid JSON"}
 	}
 	r.Name = name
 	return r, nil

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -121,7 +122,7 @@ func (l *log) read(ctx context.Context) (*Journal, error) {
 		return nil, err
 	}
 
-	all := batch{Units: map[string]*storedUnit{}, Resources: map[string]*resource.Resource{}}
+	all := batch{Units: map[api.UnitID]*storedUnit{}, Resources: map[string]*resource.Resource{}, LastValid: map[string]json.RawMessage{}}
 	for i, chunks := range l.head.Segments {
 		var packed []byte
 		for _, name := range chunks {
@@ -141,6 +142,7 @@ func (l *log) read(ctx context.Context) (*Journal, error) {
 	for key := range all.Resources {
 		l.stored[key] = true
 	}
+	l.lastValid = maps.Clone(all.LastValid)
 	tail, err := all.add(l.head.Tail)
 	if err != nil {
 		return nil, damaged(headRecord, err)
@@ -149,7 +151,8 @@ func (l *log) read(ctx context.Context) (*Journal, error) {
 		j.changed[id] = 0
 	}
 
-	if j.meta = all.Meta; len(j.meta.Key) == 0 {
+	j.meta, j.lastValid = all.Meta, all.LastValid
+	if len(j.meta.Key) == 0 {
 		return nil, damaged(headRecord, errors.New("it has no key"))
 	}
 	d := decoder{resources: all.Resources}
@@ -158,7 +161,7 @@ func (l *log) read(ctx context.Context) (*Journal, error) {
 			j.put(id, d.unit(id, s))
 		}
 		if d.err != nil {
-			return nil, damaged(id, d.err)
+			return nil, damaged(string(id), d.err)
 		}
 	}
 	return j, nil
@@ -190,6 +193,8 @@ func (b *batch) add(packed []byte) (batch, error) {
 	b.Meta = next.Meta
 	maps.Copy(b.Units, next.Units)
 	maps.Copy(b.Resources, next.Resources)
+	maps.Copy(b.LastValid, next.LastValid)
+	maps.DeleteFunc(b.LastValid, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
 	return next, nil
 }
 

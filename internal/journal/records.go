@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -14,7 +15,7 @@ const KeptGoods = 3
 // Unit is all that is recorded of one unit. One that the journal hands out is
 // never changed; Tx.Edit gives a copy to change.
 type Unit struct {
-	ID string `json:"-"`
+	ID api.UnitID `json:"-"`
 	// Good lists the contents that were seen healthy, the last good first.
 	Good []Good `json:"-"`
 	// Inventory is what the unit owns.
@@ -25,15 +26,15 @@ type Unit struct {
 	Attempt *Attempt                `json:"-"`
 
 	// Cluster and Needs are kept for the removal of a unit that left git.
-	Cluster string                `json:"cluster,omitempty"`
-	Needs   []resource.Dependency `json:"needs,omitempty"`
+	Cluster string           `json:"cluster,omitempty"`
+	Needs   []api.Dependency `json:"needs,omitempty"`
 	// Declared tells an App named root from the implicit App.
 	Declared bool `json:"declared,omitempty"`
 	// HealthySince is zero while the unit is degraded.
-	HealthySince time.Time `json:"healthySince,omitzero"`
-	SourceDigest string    `json:"sourceDigest,omitempty"`
-	Hold         *Hold     `json:"hold,omitempty"`
-	Pause        *Pause    `json:"pause,omitempty"`
+	HealthySince time.Time  `json:"healthySince,omitzero"`
+	SourceDigest string     `json:"sourceDigest,omitempty"`
+	Hold         *Hold      `json:"hold,omitempty"`
+	Pause        *api.Pause `json:"pause,omitempty"`
 	// PausedAt is the content whose replacement ends a Pause.UntilChange.
 	PausedAt string  `json:"pausedAt,omitempty"`
 	Grants   []Grant `json:"grants,omitempty"`
@@ -42,7 +43,7 @@ type Unit struct {
 	// Forgetting is true from an operator's forget until all is handed back.
 	Forgetting bool `json:"forgetting,omitempty"`
 	// Healed lists recent drift, and Fights the fields that are left alone.
-	Healed []Drift      `json:"healed,omitempty"`
+	Healed []api.Drift  `json:"healed,omitempty"`
 	Fights []FoughtOver `json:"fights,omitempty"`
 }
 
@@ -62,7 +63,7 @@ type Entry struct {
 	Fingerprint string            `json:"fingerprint,omitempty"`
 	Outputs     map[string]string `json:"outputs,omitempty"`
 	// Fate is Delete or Forget once a plan with that step was allowed to run.
-	Fate resource.Action `json:"fate,omitempty"`
+	Fate api.Action `json:"fate,omitempty"`
 	// Undone marks what a failed attempt made. It goes although the held
 	// content still names it.
 	Undone bool `json:"undone,omitempty"`
@@ -154,11 +155,11 @@ func (t Touch) Is(o resource.Observed) bool {
 
 // Hold keeps content from being tried again.
 type Hold struct {
-	Digest   string              `json:"digest"`
-	Revision string              `json:"revision"`
-	Reason   string              `json:"reason"`
-	Message  string              `json:"message"`
-	Evidence []resource.Evidence `json:"evidence,omitempty"`
+	Digest   string         `json:"digest"`
+	Revision string         `json:"revision"`
+	Reason   api.Reason     `json:"reason"`
+	Message  string         `json:"message"`
+	Evidence []api.Evidence `json:"evidence,omitempty"`
 	// Left lists what the failed change left in place, and Kept the part of it
 	// that undo leaves on purpose.
 	Left []string `json:"left,omitempty"`
@@ -197,10 +198,10 @@ type Grant struct {
 
 // ReviewedStep is a step as a pull request's plan showed it.
 type ReviewedStep struct {
-	Action      resource.Action `json:"action"`
-	ID          resource.ID     `json:"id"`
-	UID         string          `json:"uid,omitempty"`
-	Destructive bool            `json:"destructive,omitempty"`
+	Action      api.Action  `json:"action"`
+	ID          resource.ID `json:"id"`
+	UID         string      `json:"uid,omitempty"`
+	Destructive bool        `json:"destructive,omitempty"`
 	// Values is a digest of the values that the step was shown to set.
 	Values string `json:"values,omitempty"`
 }
@@ -208,7 +209,7 @@ type ReviewedStep struct {
 // FoughtOver is a field that another controller keeps taking back.
 type FoughtOver struct {
 	ID resource.ID `json:"id"`
-	Drift
+	api.Drift
 }
 
 // Meta is what is recorded of the agent as a whole.
@@ -227,7 +228,7 @@ type Meta struct {
 	// Requests names the latest requests that were carried out.
 	Requests []string `json:"requests,omitempty"`
 	// PauseAll also pauses the units that appear later.
-	PauseAll *Pause `json:"pauseAll,omitempty"`
+	PauseAll *api.Pause `json:"pauseAll,omitempty"`
 }
 
 // Pin is how a cluster was reached, and its identity.
@@ -239,7 +240,7 @@ type Pin struct {
 // Kept is an object that a unit handed back.
 type Kept struct {
 	ID   resource.ID `json:"id"`
-	Unit string      `json:"unit"`
+	Unit api.UnitID  `json:"unit"`
 }
 
 // LastGood returns the last good content, or nil.

@@ -13,6 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
@@ -34,13 +35,13 @@ func TestAdoptionRestartsNothingAndLaterRemovalsWork(t *testing.T) {
 			r.pipe(text, strings.Fields(command)...)
 			web := r.res(text)
 			template := r.field(web, "spec.template")
-			step := r.sync(web, resource.Adopt)
-			r.equal("changes", slices.DeleteFunc(step.Changes, func(c resource.Change) bool { return c.Sensitive }), []resource.Change{})
+			step := r.sync(web, api.Adopt)
+			r.equal("changes", slices.DeleteFunc(step.Changes, func(c api.Change) bool { return c.Sensitive }), []api.Change{})
 			r.equal("consequences", step.Consequences, []string{})
 			r.equal("template", r.field(web, "spec.template"), template)
 			r.equal("marked", r.observe(web).Marked, true)
 
-			r.sync(r.res(deployment("", "image: web:1")), resource.Update)
+			r.sync(r.res(deployment("", "image: web:1")), api.Update)
 			r.equal("env", r.field(web, webContainer+".env"), "")
 		})
 	}
@@ -67,10 +68,10 @@ func TestLeftoversDoNotBlockAValidChange(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			action := resource.Adopt
+			action := api.Adopt
 			if c.by == "" {
-				r.sync(r.res(c.from), resource.Create)
-				action = resource.Update
+				r.sync(r.res(c.from), api.Create)
+				action = api.Update
 			} else {
 				r.pipe(c.from, strings.Fields(c.by)...)
 			}
@@ -102,7 +103,7 @@ func TestAdoptionKeepsWhatTheServerSet(t *testing.T) {
 	for _, text := range []string{service, claim, job("", "", "task:1")} {
 		want := r.res(text)
 		spec := r.field(want, "spec")
-		r.sync(want, resource.Adopt)
+		r.sync(want, api.Adopt)
 		r.equal("spec", r.field(want, "spec"), spec)
 	}
 }
@@ -112,7 +113,7 @@ func TestUndoingAnAdoptionRestoresTheObjectExactly(t *testing.T) {
 	r.pipe(configMap("c", "a: old, b: old"), "apply", "-f-")
 	want := r.res(configMap("c", "a: new, c: new"))
 	before := r.observe(want).Live
-	r.sync(want, resource.Adopt)
+	r.sync(want, api.Adopt)
 	r.equal("data", r.field(want, "data"), `{"a":"new","c":"new"}`)
 
 	restore := func(in *resource.Intent) { in.Undo, in.Restore = true, before }
@@ -120,7 +121,7 @@ func TestUndoingAnAdoptionRestoresTheObjectExactly(t *testing.T) {
 	_, err := r.fleet.Apply(t.Context(), r.plan(want, restore))
 	r.equal("stopped between the two writes", resource.IsTransient(err), true)
 	remove()
-	r.sync(want, resource.Update, restore)
+	r.sync(want, api.Update, restore)
 	for _, path := range []string{"data", "metadata.labels", "metadata.annotations", "metadata.managedFields", "metadata.uid"} {
 		r.equal(path, r.field(want, path), r.at(before, path))
 	}
@@ -130,8 +131,8 @@ func TestUndoingAnAdoptionRestoresTheObjectExactly(t *testing.T) {
 func TestForgettingRemovesOnlyTheMark(t *testing.T) {
 	r := newRig(t)
 	want := r.res(configMap("c", "a: b"))
-	r.sync(want, resource.Create)
-	step := resource.Step{Action: resource.Forget, ID: want.ID, Intent: resource.Intent{Have: r.observe(want)}}
+	r.sync(want, api.Create)
+	step := resource.Step{Action: api.Forget, ID: want.ID, Intent: resource.Intent{Have: r.observe(want)}}
 	for range 2 {
 		r.equal("marked in the reply", r.apply(step).Marked, false)
 		r.equal("marked", r.observe(want).Marked, false)
@@ -196,7 +197,7 @@ func TestSecretValuesAppearInNoPlanOrError(t *testing.T) {
 	created := r.plan(r.res(secret("stringData: {a: " + plain + "}")))
 	r.pipe(secret("stringData: {a: "+plain+"}"), "apply", "-f-")
 	refuse()
-	text, err := json.Marshal([]resource.Step{created, r.sync(r.res(secret("stringData: {b: "+plain+"}")), resource.Adopt)})
+	text, err := json.Marshal([]resource.Step{created, r.sync(r.res(secret("stringData: {b: "+plain+"}")), api.Adopt)})
 	r.ok(err)
 	clean(string(text))
 }
@@ -227,7 +228,7 @@ func TestAdoptingRealManifestsChangesNoValue(t *testing.T) {
 	r.equal("there are objects", len(all) > 50, true)
 	for _, want := range all {
 		spec := r.field(want, "spec")
-		r.equal(want.ID.String(), changed(r.sync(want, resource.Adopt)), []string{})
+		r.equal(want.ID.String(), changed(r.sync(want, api.Adopt)), []string{})
 		r.equal(want.ID.String()+" spec", r.field(want, "spec"), spec)
 	}
 }

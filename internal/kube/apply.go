@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -29,9 +30,9 @@ func (c *Cluster) apply(ctx context.Context, step resource.Step) (resource.Obser
 	switch {
 	case step.Action == "":
 		return in.Have, nil
-	case r.Use == resource.Required, r.Use == resource.Counted, r.Use == resource.Ensured && step.Action != resource.Create:
+	case r.Use == resource.Required, r.Use == resource.Counted, r.Use == resource.Ensured && step.Action != api.Create:
 		err = fmt.Errorf("cannot %s an object that is only %s", step.Action, r.Use)
-	case step.Action == resource.Delete, step.Action == resource.Forget:
+	case step.Action == api.Delete, step.Action == api.Forget:
 		result, err = c.part(ctx, r, step)
 	case in.Want == nil:
 		err = fmt.Errorf("cannot %s it without a desired form", step.Action)
@@ -58,13 +59,13 @@ func (c *Cluster) write(ctx context.Context, step resource.Step) (result *snapsh
 	// The watch is there before the write, so that it sees all that follows.
 	c.watchOf(ctx, a.endpoint).ask(a.key, in.Want.HealthRule)
 	switch step.Action {
-	case resource.Create:
+	case api.Create:
 		return c.create(ctx, a, in)
-	case resource.Replace:
+	case api.Replace:
 		return c.replace(ctx, a, in)
-	case resource.Run:
+	case api.Run:
 		return c.run(ctx, a, in)
-	case resource.Update, resource.Adopt:
+	case api.Update, api.Adopt:
 		change := c.update
 		if in.Restore != nil {
 			change = c.restore
@@ -221,7 +222,7 @@ func (c *Cluster) part(ctx context.Context, r *resource.Resource, step resource.
 		return nil, err
 	}
 	uid := step.Intent.Have.UID
-	if step.Action == resource.Delete && uid != "" {
+	if step.Action == api.Delete && uid != "" {
 		return c.remove(ctx, a, uid)
 	}
 	for races := 0; ; races++ {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
@@ -26,9 +27,9 @@ func TestAStepIsRefusedOnceTheObjectIsAnother(t *testing.T) {
 	r.kubectl("create", "configmap", "c", "--from-literal=a=hand")
 	stale(create, `"hand"`)
 
-	r.sync(want, resource.Adopt)
+	r.sync(want, api.Adopt)
 	update := r.plan(r.res(configMap("c", "a: next")))
-	remove := resource.Step{Action: resource.Delete, ID: want.ID, Intent: update.Intent}
+	remove := resource.Step{Action: api.Delete, ID: want.ID, Intent: update.Intent}
 	r.kubectl("delete", "configmap", "c")
 	stale(update, "")
 	r.equal("deleting what is gone", r.apply(remove).Exists, false)
@@ -39,7 +40,7 @@ func TestAStepIsRefusedOnceTheObjectIsAnother(t *testing.T) {
 
 func TestEveryWriteCanBeRepeatedAfterALostReply(t *testing.T) {
 	r := newRig(t)
-	repeat := func(step resource.Step, action resource.Action, lost int) resource.Observed {
+	repeat := func(step resource.Step, action api.Action, lost int) resource.Observed {
 		t.Helper()
 		r.equal("action", step.Action, action)
 		defer r.proxy.AfterWrite(lost, func() {})()
@@ -50,19 +51,19 @@ func TestEveryWriteCanBeRepeatedAfterALostReply(t *testing.T) {
 	frozen := func(value string) *resource.Resource {
 		return r.res("{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, immutable: true, data: {a: "+value+"}}", replaceable)
 	}
-	repeat(r.plan(r.res(configMap("c", "a: one"))), resource.Create, 1)
-	repeat(r.plan(frozen("two")), resource.Update, 1)
-	repeat(r.plan(frozen("three")), resource.Replace, 1)
-	last := repeat(r.plan(frozen("four")), resource.Replace, 2)
+	repeat(r.plan(r.res(configMap("c", "a: one"))), api.Create, 1)
+	repeat(r.plan(frozen("two")), api.Update, 1)
+	repeat(r.plan(frozen("three")), api.Replace, 1)
+	last := repeat(r.plan(frozen("four")), api.Replace, 2)
 	r.settled(frozen("four"))
-	repeat(resource.Step{Action: resource.Delete, ID: frozen("four").ID, Intent: resource.Intent{Have: last}}, resource.Delete, 1)
+	repeat(resource.Step{Action: api.Delete, ID: frozen("four").ID, Intent: resource.Intent{Have: last}}, api.Delete, 1)
 	r.equal("exists", r.observe(frozen("four")).Exists, false)
 }
 
 func TestAnImmutableFieldIsNamedAndAnInvalidObjectDeletesNothing(t *testing.T) {
 	r := newRig(t)
 	first := r.res(workload("StatefulSet", "serviceName: a,", "image: web:1"))
-	r.sync(first, resource.Create)
+	r.sync(first, api.Create)
 	uid := r.observe(first).UID
 	_, err := r.try(r.res(workload("StatefulSet", "serviceName: b,", "image: web:1")))
 	r.refused(err, "spec.serviceName is immutable")
@@ -71,11 +72,11 @@ func TestAnImmutableFieldIsNamedAndAnInvalidObjectDeletesNothing(t *testing.T) {
 		r.refused(err, mentions)
 	}
 	invalid := r.res(workload("StatefulSet", "serviceName: b,", "imagee: web:1"), replaceable)
-	_, err = r.fleet.Apply(t.Context(), resource.Step{Action: resource.Replace, ID: first.ID, Intent: r.intent(invalid)})
+	_, err = r.fleet.Apply(t.Context(), resource.Step{Action: api.Replace, ID: first.ID, Intent: r.intent(invalid)})
 	r.refused(err, "imagee")
 	r.equal("uid", r.observe(first).UID, uid)
 
-	step := r.sync(r.res(workload("StatefulSet", "serviceName: b,", "image: web:1"), replaceable), resource.Replace)
+	step := r.sync(r.res(workload("StatefulSet", "serviceName: b,", "image: web:1"), replaceable), api.Replace)
 	r.equal("changes", changed(step), []string{`spec.serviceName: "a" > "b"`})
 	r.equal("destructive", step.Destructive, true)
 	r.equal("same uid", r.observe(first).UID == uid, false)
@@ -86,7 +87,7 @@ func TestAResourceIsCheckedAfterItsCRDChanges(t *testing.T) {
 	narrow := r.res(crd(crdVersion("v1", "a: {type: string}")))
 	const both = "a: {type: string}, b: {type: string}"
 	wide := r.res(crd(crdVersion("v1", both), crdVersion("v2", both)))
-	together := func(definition, custom *resource.Resource, action resource.Action) {
+	together := func(definition, custom *resource.Resource, action api.Action) {
 		t.Helper()
 		step := r.plan(custom, gatedBy(definition))
 		r.equal("step", []any{step.Action, step.Unchecked}, []any{action, true})
@@ -97,18 +98,18 @@ func TestAResourceIsCheckedAfterItsCRDChanges(t *testing.T) {
 	}
 	_, err := r.try(r.res(widget("v1", "a: x")))
 	r.is(err, resource.ErrNotYet)
-	together(narrow, r.res(widget("v1", "a: x")), resource.Create)
+	together(narrow, r.res(widget("v1", "a: x")), api.Create)
 
 	_, err = r.try(r.res(widget("v1", "b: x")))
 	r.refused(err, "spec.b")
 	r.equal("a new field is unchecked", r.plan(r.res(widget("v1", "b: x")), gatedBy(wide)).Unchecked, true)
 	uid := r.observe(r.res(widget("v1", ""))).UID
 	second := r.res(widget("v2", "b: x"))
-	together(wide, second, resource.Update)
+	together(wide, second, api.Update)
 	r.equal("uid and spec", r.observe(second).UID+r.field(second, "spec"), uid+`{"b":"x"}`)
 
 	step := r.plan(narrow, undo)
-	r.equal("undo", []any{step.Action, len(step.Consequences)}, []any{resource.Action(""), 1})
+	r.equal("undo", []any{step.Action, len(step.Consequences)}, []any{api.Action(""), 1})
 
 	r.kubectl("delete", "crd", narrow.ID.Name)
 	r.equal("exists after its kind is gone", r.caughtUp(second).Exists, false)
@@ -125,7 +126,7 @@ func TestAMissingNamespaceIsNotYet(t *testing.T) {
 	_, err = r.fleet.Apply(t.Context(), step)
 	r.is(err, resource.ErrNotYet)
 
-	ensure := r.sync(namespace, resource.Create)
+	ensure := r.sync(namespace, api.Create)
 	r.equal("marked when ensured again", r.apply(ensure).Marked, false)
 	r.apply(step)
 
@@ -139,10 +140,10 @@ func TestAMissingNamespaceIsNotYet(t *testing.T) {
 func TestReferencesAreUnknownAndNeverWritten(t *testing.T) {
 	r := newRig(t)
 	ref := resource.Ref{ID: resource.ID{Provider: resource.AWS, Kind: "Database", Name: "db"}, Output: "host"}
-	r.sync(r.res(configMap("c", "host: old")), resource.Create)
+	r.sync(r.res(configMap("c", "host: old")), api.Create)
 	want := r.res(configMap("c", "host: '"+ref.String()+"'"), func(t *resource.Traits) { t.Refs = []resource.Ref{ref} })
 	step := r.plan(want)
-	r.equal("changes", step.Changes, []resource.Change{{Path: "data.host", From: []byte(`"old"`), Unknown: true}})
+	r.equal("changes", step.Changes, []api.Change{{Path: "data.host", From: []byte(`"old"`), Unknown: true}})
 	_, err := r.fleet.Apply(t.Context(), step)
 	r.refused(err, "not known yet")
 	step.Intent.Want = want.Fill(func(resource.Ref) (string, bool) { return "db.internal", true })
@@ -153,14 +154,14 @@ func TestReferencesAreUnknownAndNeverWritten(t *testing.T) {
 func TestATenantGetsNothingFromTheAgentsRights(t *testing.T) {
 	r := newRig(t)
 	private := r.res(configMap("c", "a: private"))
-	r.sync(private, resource.Create)
+	r.sync(private, api.Create)
 	tenant := func(t *resource.Traits) { t.As = "system:serviceaccount:" + r.ns + ":default" }
 	want := r.res(configMap("c", "a: guess"), tenant)
 	in := r.intent(private)
 	in.Want = want
 	_, err := r.fleet.Diff(t.Context(), in)
 	r.refused(err, "forbidden")
-	_, err = r.fleet.Apply(t.Context(), resource.Step{Action: resource.Delete, ID: want.ID, Intent: in})
+	_, err = r.fleet.Apply(t.Context(), resource.Step{Action: api.Delete, ID: want.ID, Intent: in})
 	r.refused(err, "forbidden")
 	_, err = r.cluster.Lookup(t.Context(), want.As, "v1", "ConfigMap", r.ns, "c")
 	r.refused(err, "forbidden")
@@ -173,7 +174,7 @@ func TestAHookRunsOncePerRun(t *testing.T) {
 	hook := r.res(job("windlass.dev/hook: pre", "", "task:1"))
 	run := func(id string) string {
 		step := r.plan(hook, func(in *resource.Intent) { in.Run = id })
-		r.equal("action", step.Action, resource.Run)
+		r.equal("action", step.Action, api.Run)
 		seen, err := r.wait(hook, r.apply(step))
 		r.ok(err)
 		return seen.UID
@@ -212,8 +213,9 @@ func TestFaultsAreTypedForRetrying(t *testing.T) {
 func TestNoWriteIsSentOnceTheLeaseIsGone(t *testing.T) {
 	r := newRig(t)
 	want := r.res(configMap("c", "a: b"))
-	lost := errors.New("the lease is gone")
-	_, err := r.fleet.Apply(resource.WithFence(t.Context(), func() error { return lost }), r.plan(want))
-	r.is(err, lost)
+	step := r.plan(want)
+	r.fenced = errors.New("the lease is gone")
+	_, err := r.fleet.Apply(t.Context(), step)
+	r.is(err, r.fenced)
 	r.equal("exists", r.observe(want).Exists, false)
 }

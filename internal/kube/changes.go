@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -16,7 +17,7 @@ import (
 const maxNewValue = 2048
 
 // Outline implements resource.Outliner.
-func (f *Fleet) Outline(r *resource.Resource) []resource.Change {
+func (f *Fleet) Outline(r *resource.Resource) []api.Change {
 	body, err := stated(r)
 	if err != nil {
 		return nil // Diff reports it, once there is a cluster
@@ -25,7 +26,7 @@ func (f *Fleet) Outline(r *resource.Resource) []resource.Change {
 }
 
 // changes lists how after differs from live, which is nil for a create.
-func changes(r *resource.Resource, live, after map[string]any, withLabel bool) []resource.Change {
+func changes(r *resource.Resource, live, after map[string]any, withLabel bool) []api.Change {
 	hidden := []object.Path{
 		pathOf("apiVersion"), pathOf("kind"), pathOf("metadata", "name"), pathOf("metadata", "namespace"),
 		pathOf("metadata", "annotations", runAnnotation),
@@ -45,12 +46,12 @@ func changes(r *resource.Resource, live, after map[string]any, withLabel bool) [
 		}
 	}
 	owners := fields.OwnersOf(live)
-	list := []resource.Change{}
+	list := []api.Change{}
 	for _, d := range fields.Diff(live, after) {
 		if slices.ContainsFunc(hidden, func(p object.Path) bool { return p.Covers(d.Path) }) {
 			continue
 		}
-		change := resource.Change{Path: d.Path.String(), Sensitive: slices.ContainsFunc(secret, d.Path.Overlaps)}
+		change := api.Change{Path: d.Path.String(), Sensitive: slices.ContainsFunc(secret, d.Path.Overlaps)}
 		if len(r.Refs) > 0 {
 			_, change.Unknown = resource.ShowUnknown(string(encode(d.To)))
 		}
@@ -84,8 +85,8 @@ func shown(value any, brief bool) json.RawMessage {
 
 // statedChanges is changes for a revision that the server has not completed
 // with its defaults. A field that only the live object has counts if git had it.
-func (v *revision) statedChanges(r *resource.Resource) []resource.Change {
-	return slices.DeleteFunc(changes(r, v.live, v.merged(), false), func(c resource.Change) bool {
+func (v *revision) statedChanges(r *resource.Resource) []api.Change {
+	return slices.DeleteFunc(changes(r, v.live, v.merged(), false), func(c api.Change) bool {
 		path, err := object.ParsePath(c.Path)
 		if err != nil || v.before == nil {
 			return false
@@ -98,7 +99,7 @@ func (v *revision) statedChanges(r *resource.Resource) []resource.Change {
 
 // date gives a time to writes to the scale subresource, for which the server
 // records none: when the watch saw it, or else when a controller last reacted.
-func date(list []resource.Change, live *snapshot, owners fields.Owners) {
+func date(list []api.Change, live *snapshot, owners fields.Owners) {
 	when := live.edited
 	if when.IsZero() && len(owners) > 0 {
 		when = slices.MaxFunc(owners, func(a, b fields.Entry) int { return a.Time.Compare(b.Time) }).Time

@@ -180,6 +180,11 @@ func (c *Cluster) do(ctx context.Context, r request) ([]byte, error) {
 	if err := c.reach(ctx); err != nil {
 		return nil, err
 	}
+	if mayWrite := c.fleet.options.MayWrite; mayWrite != nil && r.method != http.MethodGet {
+		if err := mayWrite(); err != nil {
+			return nil, err
+		}
+	}
 	return c.connection().do(ctx, r)
 }
 

@@ -154,9 +154,6 @@ func (c *connection) do(ctx context.Context, r request) ([]byte, error) {
 }
 
 func (c *connection) once(parent context.Context, r request) ([]byte, error) {
-	if err := resource.MayWrite(parent); err != nil && r.method != http.MethodGet {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(parent, requestTimeout)
 	defer cancel()
 	stream, err := c.open(ctx, r)

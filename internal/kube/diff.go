@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -95,13 +96,13 @@ func (c *Cluster) diffCreate(ctx context.Context, in resource.Intent) (resource.
 		return resource.Step{}, err
 	}
 	step := resource.Step{
-		Action:     resource.Create,
+		Action:     api.Create,
 		Reversible: !want.Irreversible,
 		Changes:    changes(want, nil, body, false),
 		Unchecked:  len(want.Refs) > 0,
 	}
 	if want.Hook != "" {
-		step.Action = resource.Run
+		step.Action = api.Run
 	}
 	a, err := c.writable(ctx, want, dryRun)
 	if err == nil && !step.Unchecked && (!in.SkipCheck || in.Have.Exists) {
@@ -144,7 +145,7 @@ func (c *Cluster) diffUpdate(ctx context.Context, a address, in resource.Intent,
 	if err != nil {
 		return resource.Step{}, err
 	}
-	step := resource.Step{Action: resource.Update, Reversible: true, Unchecked: len(want.Refs) > 0, Consequences: v.notes}
+	step := resource.Step{Action: api.Update, Reversible: true, Unchecked: len(want.Refs) > 0, Consequences: v.notes}
 	var after map[string]any
 	sameClaim := false
 	if _, err = c.writable(ctx, want, dryRun); err == nil && !step.Unchecked {
@@ -170,12 +171,12 @@ func (c *Cluster) diffUpdate(ctx context.Context, a address, in resource.Intent,
 	}
 	date(step.Changes, live, v.owners)
 	if version := v.owners.Ours().APIVersion; version != "" && version != v.body["apiVersion"] {
-		step.Changes = append(step.Changes, resource.Change{Path: "apiVersion", From: encode(version), To: encode(v.body["apiVersion"])})
+		step.Changes = append(step.Changes, api.Change{Path: "apiVersion", From: encode(version), To: encode(v.body["apiVersion"])})
 	}
 	step.Consequences = append(step.Consequences, consequences(want.ID, v.live, after)...)
 	switch {
 	case in.Applied == nil:
-		step.Action = resource.Adopt
+		step.Action = api.Adopt
 	case len(step.Changes) > 0 || step.Unchecked:
 	case sameClaim:
 		step.Action = ""
@@ -258,7 +259,7 @@ func (c *Cluster) diffReplace(ctx context.Context, a address, in resource.Intent
 		return resource.Step{}, err
 	}
 	return resource.Step{
-		Action:       resource.Replace,
+		Action:       api.Replace,
 		Destructive:  in.Want.HoldsData,
 		Reversible:   !in.Want.HoldsData && !in.Want.RunsOnce,
 		Changes:      v.statedChanges(in.Want),

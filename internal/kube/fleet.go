@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,7 +35,10 @@ type Options struct {
 	Local *rest.Config
 	// EKS finds a cluster on AWS, or returns resource.ErrNotYet.
 	EKS func(context.Context, resource.Target) (*rest.Config, error)
-	Log zerolog.Logger
+	// MayWrite, if set, is asked just before each request that is not a GET. One
+	// step can take several requests and long waits, during which a lease can run out.
+	MayWrite func() error
+	Log      zerolog.Logger
 	// OnRequest, if set, is told of each request. The code is 0 if no reply came.
 	OnRequest func(cluster, verb string, code int)
 }
@@ -252,6 +256,25 @@ func (f *Fleet) cluster(scope string) (*Cluster, error) {
 		return c, nil
 	}
 	return nil, resource.Transient(fmt.Errorf("its cluster (kube-system UID %s) has not been reached", scope))
+}
+
+// Class implements resource.Provider.
+func (f *Fleet) Class(id resource.ID) resource.Class {
+	class := resource.Class{Watched: true}
+	// The agent needs its namespace, its install and its state.
+	own := id.Name == "windlass" || id.Name == "windlass-"+f.options.Agent
+	class.Protected = id.Namespace == f.options.Namespace && (own || strings.HasPrefix(id.Name, "windlass."))
+	switch id.Kind {
+	case "Namespace":
+		class.Namespace, class.Protected = true, id.Name == f.options.Namespace
+	case "ClusterRole", "ClusterRoleBinding":
+		class.Protected = own
+	case "Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job":
+		class.Workload = true
+	case "KafkaTopic":
+		class.Topic = true
+	}
+	return class
 }
 
 // Edges implements resource.Provider.

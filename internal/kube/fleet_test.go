@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -78,7 +79,7 @@ users: [{name: a, user: {%s}}]`, r.proxy.Config().Host, c.cluster, c.user)
 func TestAnUnreachableClusterIsOneClearErrorAndNeverAbsence(t *testing.T) {
 	r := newRig(t)
 	want := r.res(configMap("c", "a: b"))
-	r.sync(want, resource.Create)
+	r.sync(want, api.Create)
 	r.proxy.Refuse()
 	r.eventually(func() error {
 		seen := r.observe(want)

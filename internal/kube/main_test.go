@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -37,6 +38,8 @@ func TestMain(m *testing.M) {
 // rig is an agent of its own, named after its namespace, behind a proxy.
 type rig struct {
 	*testing.T
+	// fenced is what the fleet is told when it asks whether it may write.
+	fenced  error
 	box     *sandbox.Cluster
 	proxy   *sandbox.Proxy
 	fleet   *kube.Fleet
@@ -57,7 +60,7 @@ func rigOn(t *testing.T, box *sandbox.Cluster) *rig {
 	r.proxy, err = box.Proxy()
 	r.ok(err)
 	t.Cleanup(r.proxy.Close)
-	r.fleet = kube.NewFleet(kube.Options{Agent: r.ns, Namespace: r.ns, Local: r.proxy.Config()})
+	r.fleet = kube.NewFleet(kube.Options{Agent: r.ns, Namespace: r.ns, Local: r.proxy.Config(), MayWrite: func() error { return r.fenced }})
 	t.Cleanup(r.fleet.Close)
 	r.cluster, err = r.fleet.Connect(t.Context(), resource.Target{Name: resource.Local})
 	r.ok(err)
@@ -122,7 +125,7 @@ func (r *rig) pipe(input string, args ...string) string {
 }
 
 func (r *rig) observe(want *resource.Resource) resource.Observed {
-	return r.fleet.Observe(r.Context(), []*resource.Resource{want})[0]
+	return r.fleet.Observe(r.Context(), []*resource.Resource{want}, resource.ObserveOptions{Track: true})[0]
 }
 
 // lookup reads past the provider's cache.
@@ -202,7 +205,7 @@ func (r *rig) apply(step resource.Step) resource.Observed {
 }
 
 // sync plans and applies, and checks that nothing is then left to do.
-func (r *rig) sync(want *resource.Resource, action resource.Action, options ...func(*resource.Intent)) resource.Step {
+func (r *rig) sync(want *resource.Resource, action api.Action, options ...func(*resource.Intent)) resource.Step {
 	r.Helper()
 	step := r.plan(want, options...)
 	r.equal("action", step.Action, action)

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	storagev1 "k8s.io/api/storage/v1"
@@ -22,7 +23,7 @@ import (
 const listFrom = 5
 
 // Observe implements resource.Provider.
-func (f *Fleet) Observe(ctx context.Context, resources []*resource.Resource) []resource.Observed {
+func (f *Fleet) Observe(ctx context.Context, resources []*resource.Resource, how resource.ObserveOptions) []resource.Observed {
 	type batch struct {
 		scope, as string
 		kind      schema.GroupKind
@@ -43,7 +44,7 @@ func (f *Fleet) Observe(ctx context.Context, resources []*resource.Resource) []r
 			}
 			c, err := f.cluster(b.scope)
 			if err == nil {
-				err = c.observe(ctx, sightings, shared)
+				err = c.observe(ctx, sightings, how, shared)
 			}
 			for n, i := range places {
 				if seen[i] = sightings[n].Observed; err != nil {
@@ -66,7 +67,7 @@ type sighting struct {
 }
 
 // observe fills in sightings that share a kind and a user.
-func (c *Cluster) observe(ctx context.Context, sightings []*sighting, shared *lookups) error {
+func (c *Cluster) observe(ctx context.Context, sightings []*sighting, how resource.ObserveOptions, shared *lookups) error {
 	if err := c.reach(ctx); err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, shared *lo
 				continue
 			}
 			// A hook's write is no conditional create: it replaces whatever has its name.
-			if unheard && s.want.As == "" && s.want.Hook == "" && s.watch.wasAbsent(ctx, s.key) {
+			if unheard && s.want.As == "" && s.want.Hook == "" && s.watch.wasAbsent(ctx, s.key, how) {
 				continue
 			}
 		}
@@ -99,11 +100,11 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, shared *lo
 	reading.SetLimit(maxRequests)
 	for _, s := range c.existing(ctx, unwatched) {
 		reading.Go(func() error {
-			fetch := c.fetch
-			if s.watch == nil {
-				fetch = c.fetchRecent
+			how := how
+			if s.watch != nil {
+				how.SharedSince = time.Time{}
 			}
-			live, err := fetch(ctx, s.address)
+			live, err := c.fetchRecent(ctx, s.address, how)
 			if s.Err = err; live != nil {
 				if s.watch != nil {
 					s.watch.confirm(live)

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
@@ -27,7 +28,7 @@ func TestObservingCostsNoRequestPerObject(t *testing.T) {
 		}
 		return list
 	}
-	absent := r.fleet.Observe(t.Context(), all)
+	absent := r.fleet.Observe(t.Context(), all, resource.ObserveOptions{Track: true})
 	r.equal("requests for absent objects", verbs(), []string{"list", "watch", "list"})
 	var replies []string
 	for i, want := range all {
@@ -35,12 +36,12 @@ func TestObservingCostsNoRequestPerObject(t *testing.T) {
 		r.ok(err)
 		replies = append(replies, r.apply(step).Fingerprint)
 	}
-	for i, seen := range r.fleet.Observe(t.Context(), all) {
+	for i, seen := range r.fleet.Observe(t.Context(), all, resource.ObserveOptions{Track: true}) {
 		r.equal("fingerprint", seen.Fingerprint, replies[i])
 	}
 	r.equal("requests to create and observe", verbs()[3:], slices.Repeat([]string{"patch"}, len(all)))
 	r.fleet.Recheck(t.Context())
-	for i, seen := range r.fleet.Observe(t.Context(), all) {
+	for i, seen := range r.fleet.Observe(t.Context(), all, resource.ObserveOptions{Track: true}) {
 		r.equal("fingerprint from a list", seen.Fingerprint, replies[i])
 	}
 	r.equal("requests to recheck", verbs()[3+len(all):], []string{"list", "watch"})
@@ -50,7 +51,7 @@ func TestWatchesOutliveFaults(t *testing.T) {
 	r := newRig(t)
 	noticed := r.notices()
 	want := r.res(configMap("c", "a: git"))
-	r.sync(want, resource.Create)
+	r.sync(want, api.Create)
 	for i, fault := range []func(){
 		func() { r.proxy.CloseWatches() },
 		func() { r.proxy.ExpireWatches() },
@@ -70,7 +71,7 @@ func TestWithoutAWatchAnswersAreStillCurrent(t *testing.T) {
 	noticed := r.notices()
 	r.proxy.Inject(isWatch, sandbox.Answer(apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))))
 	web := r.res(deployment("", "image: web:1"))
-	r.sync(web, resource.Create)
+	r.sync(web, api.Create)
 	r.healthy(web)
 	r.kubectl("set", "image", "deployment/web", "web=web:2")
 	r.equal("image", r.at(r.observe(web).Live, webContainer+".image"), `"web:2"`)
@@ -91,7 +92,7 @@ func TestAnAPIThatIsDownIsUnreadableNotAbsent(t *testing.T) {
 		}
 		return nil
 	})
-	r.sync(r.res(configMap("c", "a: b")), resource.Create)
+	r.sync(r.res(configMap("c", "a: b")), api.Create)
 }
 
 func TestAClusterDescribesItself(t *testing.T) {
@@ -119,10 +120,10 @@ func TestAWatchOutlivesARestartOfTheServer(t *testing.T) {
 	r := rigOn(t, bare.Cluster(t))
 	noticed := r.notices()
 	want := r.res(configMap("c", "a: git"))
-	r.sync(want, resource.Create)
+	r.sync(want, api.Create)
 	r.fleet.Recheck(t.Context())
 	r.ok(r.box.RestartAPIServer(t.Context()))
 	r.kubectl("patch", "configmap/c", "-p", `{"data":{"a":"edit"}}`)
 	noticed(want)
-	r.equal("changes", changed(r.sync(want, resource.Update)), []string{`data.a: "edit" > "git"`})
+	r.equal("changes", changed(r.sync(want, api.Update)), []string{`data.a: "edit" > "git"`})
 }

@@ -25,6 +25,15 @@ const (
 	censusLimit = "5000"
 )
 
+// sharedSince returns the time after which a read of at most that age must have
+// been made in order to be shared. It reports false if none may be.
+func sharedSince(how resource.ObserveOptions, age time.Duration) (time.Time, bool) {
+	if oldest := time.Now().Add(-age); how.SharedSince.Before(oldest) {
+		return oldest, !how.SharedSince.IsZero()
+	}
+	return how.SharedSince, true
+}
+
 // turn is a lock that a context can give up on.
 type turn chan struct{}
 
@@ -54,8 +63,8 @@ type census struct {
 
 // wasAbsent reports whether a recent list shows that there is no such object
 // without the agent's label. It lists once the question has come up often enough.
-func (w *watch) wasAbsent(ctx context.Context, k key) bool {
-	since, allowed := resource.Recent(ctx, censusLife)
+func (w *watch) wasAbsent(ctx context.Context, k key, how resource.ObserveOptions) bool {
+	since, allowed := sharedSince(how, censusLife)
 	c := &w.census
 	if !allowed || c.take(ctx) != nil {
 		return false
@@ -139,9 +148,9 @@ func (r *readings) drop(a address) {
 	delete(r.latest, a.readingKey())
 }
 
-// fetchRecent is fetch that shares its answer where the context allows.
-func (c *Cluster) fetchRecent(ctx context.Context, a address) (*snapshot, error) {
-	since, allowed := resource.Recent(ctx, readingLife)
+// fetchRecent is fetch that shares its answer where the options allow.
+func (c *Cluster) fetchRecent(ctx context.Context, a address, how resource.ObserveOptions) (*snapshot, error) {
+	since, allowed := sharedSince(how, readingLife)
 	if !allowed {
 		return c.fetch(ctx, a)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -68,7 +69,7 @@ func (c *Cluster) diffRestore(ctx context.Context, a address, in resource.Intent
 		Consequences: append(r.notes, consequences(in.Want.ID, r.live, after)...),
 	}
 	if len(step.Changes) > 0 || claims(fields.OwnersOf(r.live)) != claims(r.earlier) {
-		step.Action = resource.Update
+		step.Action = api.Update
 	}
 	return step, nil
 }

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/health"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -200,7 +201,7 @@ const explainRetries = 8
 
 // explain gathers the evidence, and reports whether the failure cannot clear.
 func (w *waiter) explain(ctx context.Context, seen resource.Observed) (*resource.Unhealthy, bool) {
-	var evidence resource.Evidence
+	var evidence api.Evidence
 	var final bool
 	if w.live != nil {
 		ctx, cancel := context.WithTimeout(ctx, connectTimeout)

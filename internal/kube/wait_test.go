@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
-func (r *rig) evidence(err error) resource.Evidence {
+func (r *rig) evidence(err error) api.Evidence {
 	r.Helper()
 	var unhealthy *resource.Unhealthy
 	if !errors.As(err, &unhealthy) {
@@ -76,7 +77,7 @@ func TestJobsAreWaitedForAndReplacedWhenChanged(t *testing.T) {
 	r.settled(slow)
 
 	crash := r.res(job("", "", "task:crash"))
-	step := r.sync(crash, resource.Replace)
+	step := r.sync(crash, api.Replace)
 	r.equal("reversible or destructive", step.Reversible || step.Destructive, false)
 	seen, err := r.wait(crash, r.observe(crash))
 	r.equal("object", r.evidence(err).Object, crash.ID.String())

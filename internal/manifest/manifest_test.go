@@ -302,3 +302,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAManifestInAnUnreadEncodingIsAnErrorNotARemoval(t *testing.T) {
+	var wide []byte
+	for _, c := range []byte("apiVersion: windlass.dev/v1\nkind: App\nmetadata: {name: web}\n") {
+		wide = append(wide, c, 0, 0, 0)
+	}
+	if f := Parse("web.yaml", wide); len(f.Errors) != 1 || !strings.HasPrefix(f.Errors[0], "web.yaml:1: is not valid UTF-8") {
+		t.Errorf("UTF-32 gave the errors %q, want one that names the encoding", f.Errors)
+	}
+}

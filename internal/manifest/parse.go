@@ -46,7 +46,8 @@ func parse(name string, data []byte, held bool) *File {
 	f := &File{Name: name}
 	text, err := yamldoc.Text(name, data)
 	if err != nil {
-		text = data
+		// In an encoding that is not read, ASCII letters still show between zero bytes.
+		text = bytes.ReplaceAll(data, []byte{0}, nil)
 	}
 	// Most files of a repository are sources, and some are huge.
 	if !held && !bytes.Contains(bytes.ToLower(text), []byte("windlas")) && !mentionsKind.Match(text) {

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
 )
 
@@ -28,26 +28,26 @@ const (
 
 // The kinds of event that Remark makes.
 const (
-	remark  journal.EventKind = "Remark"
-	warning journal.EventKind = "Warning"
+	remark  api.EventKind = "Remark"
+	warning api.EventKind = "Warning"
 )
 
 // Remark is something that happened inside a unit's change, such as one pool's
 // node refresh. It becomes a Kubernetes Event and goes to no other sink.
-func Remark(unit, reason, message string, warn bool) journal.Event {
-	e := journal.Event{Kind: remark, Time: time.Now(), Unit: unit, Status: journal.UnitStatus{Reason: reason, Message: message}}
+func Remark(unit api.UnitID, reason api.Reason, message string, warn bool) api.Event {
+	e := api.Event{Kind: remark, Time: time.Now(), Unit: unit, Status: api.UnitStatus{Reason: reason, Message: message}}
 	if warn {
 		e.Kind = warning
 	}
 	return e
 }
 
-func isRemark(e journal.Event) bool { return e.Kind == remark || e.Kind == warning }
+func isRemark(e api.Event) bool { return e.Kind == remark || e.Kind == warning }
 
 // Events writes Kubernetes Events in namespace.
 func Events(agent string, client kubernetes.Interface, namespace string) Sink {
-	wants := func(e journal.Event) bool { return e.Kind == journal.Applying || isRemark(e) || news(e) }
-	return Sink{name: "events", wants: wants, group: groupRoutine, send: func(ctx context.Context, events []journal.Event) error {
+	wants := func(e api.Event) bool { return e.Kind == api.Applying || isRemark(e) || news(e) }
+	return Sink{name: "events", wants: wants, group: groupRoutine, send: func(ctx context.Context, events []api.Event) error {
 		_, err := client.CoreV1().Events(namespace).Create(ctx, kubernetesEvent(agent, sum(events), namespace), metav1.CreateOptions{})
 		// The name comes from the event, so a retry after a lost reply adds nothing.
 		if err == nil || apierrors.IsAlreadyExists(err) {
@@ -64,11 +64,11 @@ func Events(agent string, client kubernetes.Interface, namespace string) Sink {
 
 // routine returns the reason under which an event that needs nobody is summed
 // with its like, and "" for one that keeps an Event of its own.
-func routine(e journal.Event) string {
+func routine(e api.Event) string {
 	switch state := e.Status.State; {
-	case e.Kind == journal.Applying, e.Kind == journal.Removed:
+	case e.Kind == api.Applying, e.Kind == api.Removed:
 		return string(e.Kind)
-	case e.Kind == journal.StateChanged && (state == journal.Healthy || state == journal.Blocked):
+	case e.Kind == api.StateChanged && (state == api.Healthy || state == api.Blocked):
 		return string(state)
 	}
 	return ""
@@ -76,15 +76,15 @@ func routine(e journal.Event) string {
 
 // groupRoutine returns the events that go into each Event, in order. Many routine
 // ones share one, since a commit to a thousand units would otherwise write two thousand.
-func groupRoutine(events []journal.Event) (groups [][]journal.Event) {
+func groupRoutine(events []api.Event) (groups [][]api.Event) {
 	type likeness struct{ routine, cause string }
-	of := func(e journal.Event) likeness {
-		if e.Kind == journal.StateChanged {
-			return likeness{routine(e), e.Status.Reason}
+	of := func(e api.Event) likeness {
+		if e.Kind == api.StateChanged {
+			return likeness{routine(e), string(e.Status.Reason)}
 		}
 		return likeness{routine: routine(e)}
 	}
-	alike := map[likeness][]journal.Event{}
+	alike := map[likeness][]api.Event{}
 	for _, e := range events {
 		alike[of(e)] = append(alike[of(e)], e)
 	}
@@ -92,7 +92,7 @@ func groupRoutine(events []journal.Event) (groups [][]journal.Event) {
 	for _, e := range events {
 		switch like := of(e); {
 		case like.routine == "" || len(alike[like]) <= maxAlike:
-			groups = append(groups, []journal.Event{e})
+			groups = append(groups, []api.Event{e})
 		case !grouped[like]:
 			groups, grouped[like] = append(groups, alike[like]), true
 		}
@@ -101,34 +101,34 @@ func groupRoutine(events []journal.Event) (groups [][]journal.Event) {
 }
 
 // sum returns the event that stands for a group.
-func sum(group []journal.Event) journal.Event {
+func sum(group []api.Event) api.Event {
 	e := group[0]
 	if len(group) == 1 {
 		return e
 	}
 	var others []string
 	for _, other := range group[1:] {
-		others = append(others, other.Unit)
+		others = append(others, string(other.Unit))
 	}
 	message := fmt.Sprintf("%s; the same goes for %d more: %s", happened(e), len(others), strings.Join(others, ", "))
-	e.Kind, e.Status = remark, journal.UnitStatus{Reason: routine(e), Message: message}
+	e.Kind, e.Status = remark, api.UnitStatus{Reason: api.Reason(routine(e)), Message: message}
 	return e
 }
 
-func kubernetesEvent(agent string, e journal.Event, namespace string) *corev1.Event {
+func kubernetesEvent(agent string, e api.Event, namespace string) *corev1.Event {
 	reason, severity := string(e.Kind), corev1.EventTypeNormal
-	message := e.Unit + " " + happened(e)
+	message := string(e.Unit) + " " + happened(e)
 	if e.Revision != "" {
 		message += " at " + report.Short(e.Revision)
 	}
-	if e.Kind == journal.StateChanged {
+	if e.Kind == api.StateChanged {
 		reason = string(e.Status.State)
 		if why := why(e.Status); why != "" {
 			message += ": " + why
 		}
 	}
 	if isRemark(e) {
-		reason, message = e.Status.Reason, e.Unit+": "+e.Status.Message
+		reason, message = string(e.Status.Reason), string(e.Unit)+": "+e.Status.Message
 	}
 	if e.Kind == warning {
 		severity = corev1.EventTypeWarning
@@ -142,7 +142,7 @@ func kubernetesEvent(agent string, e journal.Event, namespace string) *corev1.Ev
 			message += "; " + evidence.String()
 		}
 	}
-	if e.Kind == journal.DriftHealed {
+	if e.Kind == api.DriftHealed {
 		for _, d := range first(e.Status.Drift) {
 			message += "; " + drift(d)
 		}
@@ -150,7 +150,7 @@ func kubernetesEvent(agent string, e journal.Event, namespace string) *corev1.Ev
 
 	// A unit is no object of the cluster, but naming it as one makes kubectl
 	// show app/prod.orders, and lets field selectors find its events.
-	prefix, name, _ := strings.Cut(e.Unit, "/")
+	prefix, name, _ := strings.Cut(string(e.Unit), "/")
 	kind := map[string]string{"app": "App", "env": "Environment", "cluster": "Cluster"}[prefix]
 	at := metav1.NewTime(e.Time)
 	return &corev1.Event{

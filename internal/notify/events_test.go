@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // eventLog is the Events sink, with a list in place of the API server.
@@ -25,7 +25,7 @@ type eventLog struct {
 func startEventLog(answer error) *eventLog {
 	l := &eventLog{}
 	sink := Events("eu", nil, "system")
-	sink.send = func(_ context.Context, events []journal.Event) error {
+	sink.send = func(_ context.Context, events []api.Event) error {
 		l.written = append(l.written, kubernetesEvent("eu", sum(events), "system"))
 		return answer
 	}
@@ -34,12 +34,12 @@ func startEventLog(answer error) *eventLog {
 }
 
 // roll reports the change of some units within one instant, at a pace that the sink can follow.
-func (l *eventLog) roll(units int, end journal.State) {
+func (l *eventLog) roll(units int, end api.State) {
 	for i := range units {
 		unit := fmt.Sprint("app/prod/a", i)
-		l.Notify(journal.Event{Kind: journal.Applying, Unit: unit})
+		l.Notify(api.Event{Kind: api.Applying, Unit: api.UnitID(unit)})
 		synctest.Wait()
-		l.Notify(became(unit, journal.Progressing, end))
+		l.Notify(became(unit, api.Progressing, end))
 	}
 	synctest.Wait()
 }
@@ -66,8 +66,8 @@ func TestABurstOfRoutineEventsIsSummedAndEachFailureIsNot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				l := startEventLog(nil)
-				l.roll(c.failed, journal.Failed)
-				l.roll(c.healthy, journal.Healthy)
+				l.roll(c.failed, api.Failed)
+				l.roll(c.healthy, api.Healthy)
 				l.Close(time.Hour)
 				if diff := cmp.Diff(c.want, l.reasons()); diff != "" {
 					t.Error(diff)
@@ -81,10 +81,10 @@ func TestABurstOfRoutineEventsIsSummedAndEachFailureIsNot(t *testing.T) {
 }
 
 func TestUnitsThatAreBlockedForAnotherReasonAreNotSummedWithTheRest(t *testing.T) {
-	var events []journal.Event
+	var events []api.Event
 	for i := range 21 {
-		e := became(fmt.Sprint(i), journal.Healthy, journal.Blocked)
-		e.Status.Reason = map[bool]string{true: "Unavailable", false: "DependencyNotReady"}[i == 20]
+		e := became(fmt.Sprint(i), api.Healthy, api.Blocked)
+		e.Status.Reason = map[bool]api.Reason{true: "Unavailable", false: "DependencyNotReady"}[i == 20]
 		events = append(events, e)
 	}
 	if groups := groupRoutine(events); len(groups) != 2 || len(groups[1]) != 1 {
@@ -95,7 +95,7 @@ func TestUnitsThatAreBlockedForAnotherReasonAreNotSummedWithTheRest(t *testing.T
 func TestASumNamesItsUnitsAndFailsForAllOfThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := startEventLog(errors.New("forbidden"))
-		l.roll(300, journal.Healthy)
+		l.roll(300, api.Healthy)
 		l.Close(time.Hour)
 		const want = "app/prod/a0: is Healthy; the same goes for 299 more: app/prod/a1, app/prod/a2, "
 		if got := l.written[1].Message; !strings.HasPrefix(got, want) || len(got) > maxEventMessage {
@@ -111,11 +111,11 @@ func TestEventsAreWrittenOnceASecondAndAtOnceOnClosing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := startEventLog(nil)
 		var written []int
-		l.roll(2, journal.Healthy)
+		l.roll(2, api.Healthy)
 		written = append(written, len(l.written))
 		time.Sleep(groupEvery)
 		synctest.Wait()
-		l.roll(1, journal.Healthy)
+		l.roll(1, api.Healthy)
 		written = append(written, len(l.written))
 		start := time.Now()
 		l.Close(time.Hour)

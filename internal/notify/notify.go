@@ -13,7 +13,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -38,11 +38,11 @@ type Sink struct {
 	name string
 	// batch is the most events that send takes at once.
 	batch int
-	wants func(journal.Event) bool
+	wants func(api.Event) bool
 	// group, if not nil, takes the place of batch: it parts the events of each
 	// groupEvery into those that send takes together.
-	group func([]journal.Event) [][]journal.Event
-	send  func(context.Context, []journal.Event) error
+	group func([]api.Event) [][]api.Event
+	send  func(context.Context, []api.Event) error
 }
 
 // retryable marks a failure that may clear, with the pause that the receiver asked for.
@@ -62,7 +62,7 @@ type Options struct {
 // Notifier has a queue for each sink, so that one that is down delays no other.
 type Notifier struct {
 	options Options
-	queues  []chan journal.Event
+	queues  []chan api.Event
 	abort   context.CancelFunc
 	running sync.WaitGroup
 
@@ -81,7 +81,7 @@ func Start(o Options) *Notifier {
 		for _, outcome := range []string{Sent, Failed, Dropped} {
 			o.Count(sink.name, outcome, 0)
 		}
-		queue := make(chan journal.Event, queueLength)
+		queue := make(chan api.Event, queueLength)
 		n.queues = append(n.queues, queue)
 		n.running.Go(func() { n.drain(ctx, sink, queue) })
 	}
@@ -90,8 +90,8 @@ func Start(o Options) *Notifier {
 
 // Notify queues an event and does not block. A full queue loses its oldest
 // event, because the newest says how things are now.
-func (n *Notifier) Notify(e journal.Event) {
-	if e.Kind == journal.DriftHealed && e.Plan != nil {
+func (n *Notifier) Notify(e api.Event) {
+	if e.Kind == api.DriftHealed && e.Plan != nil {
 		e.Status.Drift = healed(e)
 	}
 	e.Plan = nil // no sink shows it, and a queue should not keep it alive
@@ -113,10 +113,10 @@ func (n *Notifier) Notify(e journal.Event) {
 }
 
 // healed lists what this event put right; the status has only earlier drift.
-func healed(e journal.Event) (drifts []journal.Drift) {
+func healed(e api.Event) (drifts []api.Drift) {
 	for _, step := range e.Plan.Steps {
-		d := journal.Drift{Object: step.String(), Time: e.Time, Outcome: journal.Healed}
-		if step.Action == resource.Create {
+		d := api.Drift{Object: step.String(), Time: e.Time, Outcome: api.Healed}
+		if step.Action == api.Create {
 			drifts = append(drifts, d)
 			continue
 		}
@@ -143,10 +143,10 @@ func (n *Notifier) Close(grace time.Duration) {
 	n.abort()
 }
 
-func (n *Notifier) drain(ctx context.Context, sink Sink, queue <-chan journal.Event) {
+func (n *Notifier) drain(ctx context.Context, sink Sink, queue <-chan api.Event) {
 	log := n.options.Log.With().Str("sink", sink.name).Logger()
 	var failure string
-	send := func(events []journal.Event) {
+	send := func(events []api.Event) {
 		err := deliver(ctx, sink, events)
 		if err == nil {
 			if failure != "" {
@@ -158,17 +158,17 @@ func (n *Notifier) drain(ctx context.Context, sink Sink, queue <-chan journal.Ev
 		}
 		if err.Error() != failure {
 			failure = err.Error()
-			log.Warn().Err(err).Str("unit", events[0].Unit).Msg("could not notify")
+			log.Warn().Err(err).Str("unit", string(events[0].Unit)).Msg("could not notify")
 		}
 		n.options.Count(sink.name, Failed, len(events))
 	}
 	var next time.Time
 	for e := range queue {
 		if sink.group == nil {
-			send(fill([]journal.Event{e}, queue, sink.batch))
+			send(fill([]api.Event{e}, queue, sink.batch))
 			continue
 		}
-		events := gather([]journal.Event{e}, queue, next)
+		events := gather([]api.Event{e}, queue, next)
 		next = time.Now().Add(groupEvery)
 		for _, group := range sink.group(events) {
 			send(group)
@@ -178,7 +178,7 @@ func (n *Notifier) drain(ctx context.Context, sink Sink, queue <-chan journal.Ev
 
 // gather adds the events that come until a time. It takes each at once, or a
 // large commit would overflow the queue meanwhile and push failures out of it.
-func gather(events []journal.Event, queue <-chan journal.Event, until time.Time) []journal.Event {
+func gather(events []api.Event, queue <-chan api.Event, until time.Time) []api.Event {
 	due := time.After(time.Until(until))
 	for {
 		select {
@@ -194,7 +194,7 @@ func gather(events []journal.Event, queue <-chan journal.Event, until time.Time)
 }
 
 // fill adds the events that are already waiting, up to size.
-func fill(events []journal.Event, queue <-chan journal.Event, size int) []journal.Event {
+func fill(events []api.Event, queue <-chan api.Event, size int) []api.Event {
 	for len(events) < size {
 		select {
 		case e, ok := <-queue:
@@ -211,7 +211,7 @@ func fill(events []journal.Event, queue <-chan journal.Event, size int) []journa
 
 var errStopping = errors.New("the agent is stopping")
 
-func deliver(ctx context.Context, sink Sink, events []journal.Event) error {
+func deliver(ctx context.Context, sink Sink, events []api.Event) error {
 	for try, pause := 1, firstPause; ctx.Err() == nil; try, pause = try+1, 2*pause {
 		one, cancel := context.WithTimeout(ctx, sendTimeout)
 		err := sink.send(one, events)
@@ -229,30 +229,30 @@ func deliver(ctx context.Context, sink Sink, events []journal.Event) error {
 
 // news picks what people are told: where a change ended, not the steps on its
 // way, and not the states that an agent finds at its start.
-func news(e journal.Event) bool {
+func news(e api.Event) bool {
 	switch e.Kind {
-	case journal.Removed, journal.DriftHealed:
+	case api.Removed, api.DriftHealed:
 		return true
-	case journal.StateChanged:
+	case api.StateChanged:
 		state := e.Status.State
-		return state != e.Was && state != journal.Progressing && (e.Was != "" || state != journal.Healthy)
+		return state != e.Was && state != api.Progressing && (e.Was != "" || state != api.Healthy)
 	}
 	return false
 }
 
 // failure reports whether the event leaves a unit in a state that needs its owners.
-func failure(e journal.Event) bool {
-	return e.Kind == journal.StateChanged && e.Status.State.Worse(journal.AwaitingApproval)
+func failure(e api.Event) bool {
+	return e.Kind == api.StateChanged && e.Status.State.Worse(api.AwaitingApproval)
 }
 
 // happened says in a few words what an event is, to follow the unit's name.
-func happened(e journal.Event) string {
+func happened(e api.Event) string {
 	switch e.Kind {
-	case journal.Applying:
+	case api.Applying:
 		return "is being applied"
-	case journal.Removed:
+	case api.Removed:
 		return "was removed"
-	case journal.DriftHealed:
+	case api.DriftHealed:
 		return "drifted and was healed"
 	}
 	return "is " + string(e.Status.State)

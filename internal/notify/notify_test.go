@@ -11,11 +11,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
-func became(unit string, was, state journal.State) journal.Event {
-	return journal.Event{Kind: journal.StateChanged, Unit: unit, Was: was, Status: journal.UnitStatus{State: state}}
+func became(unit string, was, state api.State) api.Event {
+	return api.Event{Kind: api.StateChanged, Unit: api.UnitID(unit), Was: was, Status: api.UnitStatus{State: state}}
 }
 
 // tally is Options.Count.
@@ -37,16 +37,16 @@ func (c *tally) count(sink, outcome string, n int) {
 
 func TestOnlyOutcomesAreNews(t *testing.T) {
 	for _, c := range []struct {
-		event journal.Event
+		event api.Event
 		want  bool
 	}{
-		{became("u", journal.Progressing, journal.Healthy), true},
-		{became("u", journal.Healthy, journal.Degraded), true},
-		{became("u", "", journal.Invalid), true},
-		{journal.Event{Kind: journal.Removed}, true},
-		{became("u", "", journal.Healthy), false},
-		{became("u", journal.Healthy, journal.Progressing), false},
-		{journal.Event{Kind: journal.Applied, Status: journal.UnitStatus{State: journal.Failed}}, false},
+		{became("u", api.Progressing, api.Healthy), true},
+		{became("u", api.Healthy, api.Degraded), true},
+		{became("u", "", api.Invalid), true},
+		{api.Event{Kind: api.Removed}, true},
+		{became("u", "", api.Healthy), false},
+		{became("u", api.Healthy, api.Progressing), false},
+		{api.Event{Kind: api.Applied, Status: api.UnitStatus{State: api.Failed}}, false},
 	} {
 		if got := news(c.event); got != c.want {
 			t.Errorf("%s from %q to %q: %t", c.event.Kind, c.event.Was, c.event.Status.State, got)
@@ -69,11 +69,11 @@ func TestRetriesAreBounded(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var counts tally
 				tries := 0
-				n := Start(Options{Count: counts.count, Sinks: []Sink{{name: "s", batch: 1, wants: news, send: func(context.Context, []journal.Event) error {
+				n := Start(Options{Count: counts.count, Sinks: []Sink{{name: "s", batch: 1, wants: news, send: func(context.Context, []api.Event) error {
 					tries++
 					return c.answer(tries)
 				}}}})
-				n.Notify(became("u", "", journal.Failed))
+				n.Notify(became("u", "", api.Failed))
 				n.Close(time.Hour)
 				if diff := cmp.Diff(map[string]int{"s " + c.outcome: 1}, counts.counts); diff != "" || tries != c.tries {
 					t.Errorf("%d tries, want %d\n%s", tries, c.tries, diff)
@@ -89,16 +89,16 @@ func TestAStuckSinkLosesItsOldestEventsAndDelaysNoOther(t *testing.T) {
 		var late []string
 		release := make(chan struct{})
 		n := Start(Options{Count: counts.count, Sinks: []Sink{
-			{name: "stuck", batch: 10, wants: news, send: func(_ context.Context, events []journal.Event) error {
+			{name: "stuck", batch: 10, wants: news, send: func(_ context.Context, events []api.Event) error {
 				<-release
-				late = append(late, events[len(events)-1].Unit)
+				late = append(late, string(events[len(events)-1].Unit))
 				return nil
 			}},
-			{name: "quick", batch: 1, wants: news, send: func(context.Context, []journal.Event) error { return nil }},
+			{name: "quick", batch: 1, wants: news, send: func(context.Context, []api.Event) error { return nil }},
 		}})
 		const total = 1 + queueLength + 50
 		for i := range total {
-			n.Notify(became(fmt.Sprint(i), "", journal.Failed))
+			n.Notify(became(fmt.Sprint(i), "", api.Failed))
 			synctest.Wait()
 		}
 		if diff := cmp.Diff(map[string]int{"quick sent": total, "stuck dropped": 50}, counts.counts); diff != "" {
@@ -115,16 +115,16 @@ func TestAStuckSinkLosesItsOldestEventsAndDelaysNoOther(t *testing.T) {
 func TestClosingGivesUpOnASinkThatHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counts tally
-		n := Start(Options{Count: counts.count, Sinks: []Sink{{name: "s", batch: 1, wants: news, send: func(ctx context.Context, _ []journal.Event) error {
+		n := Start(Options{Count: counts.count, Sinks: []Sink{{name: "s", batch: 1, wants: news, send: func(ctx context.Context, _ []api.Event) error {
 			<-ctx.Done()
 			return retryable{error: ctx.Err()}
 		}}}})
 		for range 5 {
-			n.Notify(became("u", "", journal.Failed))
+			n.Notify(became("u", "", api.Failed))
 		}
 		start := time.Now()
 		n.Close(time.Second)
-		n.Notify(became("u", "", journal.Failed))
+		n.Notify(became("u", "", api.Failed))
 		if took := time.Since(start); took != time.Second || counts.counts["s failed"] != 5 {
 			t.Errorf("closing took %s of simulated time, with %v", took, counts.counts)
 		}

@@ -15,19 +15,19 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
-func rolledBack() journal.Event {
-	return journal.Event{
-		Kind: journal.StateChanged, Time: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Unit: "app/prod/orders",
-		Revision: "b82f60d1c0ffee00b82f60d1c0ffee00b82f60d1", Was: journal.Progressing,
-		Status: journal.UnitStatus{
-			State: journal.RolledBack, Reason: "ImagePullBackOff", Message: "<!channel> `@here` &\n*now*", Cluster: "eu1",
-			Evidence: []resource.Evidence{{Object: "Deployment shop/web", Reason: "ImagePullBackOff"}},
-			Info: resource.Info{Owners: []string{"shop@example.com", "<@U1>"}, Links: []resource.Link{
+func rolledBack() api.Event {
+	return api.Event{
+		Kind: api.StateChanged, Time: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Unit: "app/prod/orders",
+		Revision: "b82f60d1c0ffee00b82f60d1c0ffee00b82f60d1", Was: api.Progressing,
+		Status: api.UnitStatus{
+			State: api.RolledBack, Reason: "ImagePullBackOff", Message: "<!channel> `@here` &\n*now*", Cluster: "eu1",
+			Evidence: []api.Evidence{{Object: "Deployment shop/web", Reason: "ImagePullBackOff"}},
+			Info: api.Info{Owners: []string{"shop@example.com", "<@U1>"}, Links: []api.Link{
 				{Title: "Runbook", URL: "https://example.com/run?a=1&b=>|x"}, {Title: "Script", URL: "javascript:alert(1)"},
 			}},
 		},
@@ -44,7 +44,7 @@ func urlFile(t *testing.T, text string) string {
 }
 
 // received returns the body that a sink posts for an event.
-func received(t *testing.T, open func(agent, file string) (Sink, error), e journal.Event) []byte {
+func received(t *testing.T, open func(agent, file string) (Sink, error), e api.Event) []byte {
 	t.Helper()
 	bodies := make(chan []byte, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -66,7 +66,7 @@ func received(t *testing.T, open func(agent, file string) (Sink, error), e journ
 	return <-bodies
 }
 
-func slackTextOf(t *testing.T, e journal.Event) string {
+func slackTextOf(t *testing.T, e api.Event) string {
 	t.Helper()
 	var message slackMessage
 	if err := json.Unmarshal(received(t, Slack, e), &message); err != nil {
@@ -94,8 +94,8 @@ Evidence: ~Deployment shop/web: ImagePullBackOff~`, "~", "`")
 
 func TestAHealNoticeNamesTheField(t *testing.T) {
 	id := resource.ID{Provider: resource.Kubernetes, Kind: "Deployment", Namespace: "shop", Name: "web"}
-	text := slackTextOf(t, journal.Event{Kind: journal.DriftHealed, Unit: "app/prod/web", Plan: &resource.UnitPlan{Steps: []resource.Step{
-		{Action: resource.Update, ID: id, Changes: []resource.Change{{Path: "spec.replicas", Manager: "kubectl"}}},
+	text := slackTextOf(t, api.Event{Kind: api.DriftHealed, Unit: "app/prod/web", Plan: &api.UnitPlan{Steps: []api.Step{
+		{Action: api.Update, ObjectID: id, Changes: []api.Change{{Path: "spec.replicas", Manager: "kubectl"}}},
 	}}})
 	if want := "Deployment shop/web: spec.replicas was changed by kubectl"; !strings.Contains(text, want) {
 		t.Errorf("got %q, want %q in it", text, want)
@@ -162,7 +162,7 @@ func TestAnEventIsWrittenOnceHoweverOftenItIsSent(t *testing.T) {
 	namespace, e := cluster.Namespace(t), rolledBack()
 	e.Status.Evidence[0].Message = strings.Repeat("é", 5000)
 	for range 2 {
-		if err := Events("eu", cluster.Client(), namespace).send(t.Context(), []journal.Event{e}); err != nil {
+		if err := Events("eu", cluster.Client(), namespace).send(t.Context(), []api.Event{e}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
 )
 
@@ -27,7 +27,7 @@ type slackMessage struct {
 // Slack posts messages to the Slack-compatible incoming webhook whose URL is in file.
 func Slack(agent, file string) (Sink, error) {
 	to, err := newEndpoint(file)
-	return Sink{name: "slack", batch: slackBatch, wants: news, send: func(ctx context.Context, events []journal.Event) error {
+	return Sink{name: "slack", batch: slackBatch, wants: news, send: func(ctx context.Context, events []api.Event) error {
 		var sections []string
 		for _, e := range events {
 			sections = append(sections, slackText(agent, e))
@@ -40,9 +40,9 @@ func Slack(agent, file string) (Sink, error) {
 	}}, err
 }
 
-func slackText(agent string, e journal.Event) string {
+func slackText(agent string, e api.Event) string {
 	u := e.Status
-	text := fmt.Sprintf("%s *%s*", code(e.Unit, 150), happened(e))
+	text := fmt.Sprintf("%s *%s*", code(string(e.Unit), 150), happened(e))
 	if e.Revision != "" {
 		text += " at " + code(report.Short(e.Revision), 20)
 	}
@@ -54,7 +54,7 @@ func slackText(agent string, e journal.Event) string {
 		}
 	}
 
-	if why := why(u); e.Kind == journal.StateChanged && why != "" {
+	if why := why(u); e.Kind == api.StateChanged && why != "" {
 		add("Why: " + code(why, 400))
 	}
 	if failure(e) {
@@ -70,7 +70,7 @@ func slackText(agent string, e journal.Event) string {
 			add("Evidence: " + code(evidence.String(), 250))
 		}
 	}
-	if e.Kind == journal.DriftHealed || u.State == journal.Drifted {
+	if e.Kind == api.DriftHealed || u.State == api.Drifted {
 		for _, d := range first(u.Drift) {
 			add("Drift: " + code(drift(d), 250))
 		}
@@ -80,14 +80,14 @@ func slackText(agent string, e journal.Event) string {
 
 func first[T any](items []T) []T { return items[:min(len(items), slackItems)] }
 
-func why(u journal.UnitStatus) string {
+func why(u api.UnitStatus) string {
 	if u.Reason != "" && u.Message != "" {
-		return u.Reason + ": " + u.Message
+		return string(u.Reason) + ": " + u.Message
 	}
-	return u.Reason + u.Message
+	return string(u.Reason) + u.Message
 }
 
-func drift(d journal.Drift) string {
+func drift(d api.Drift) string {
 	if d.Field == "" {
 		return d.Object + " was deleted"
 	}

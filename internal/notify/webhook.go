@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -13,32 +13,32 @@ import (
 type notice struct {
 	Version int `json:"version"`
 	// ID is the same when a delivery is repeated.
-	ID       string              `json:"id"`
-	Agent    string              `json:"agent"`
-	Kind     journal.EventKind   `json:"kind"`
-	Time     time.Time           `json:"time"`
-	Unit     string              `json:"unit"`
-	Cluster  string              `json:"cluster,omitempty"`
-	Revision string              `json:"revision,omitempty"`
-	State    journal.State       `json:"state,omitempty"`
-	Was      journal.State       `json:"was,omitempty"`
-	Reason   string              `json:"reason,omitempty"`
-	Message  string              `json:"message,omitempty"`
-	Evidence []resource.Evidence `json:"evidence,omitempty"`
-	Drift    []journal.Drift     `json:"drift,omitempty"`
-	Owners   []string            `json:"owners,omitempty"`
-	Links    []resource.Link     `json:"links,omitempty"`
+	ID       string         `json:"id"`
+	Agent    string         `json:"agent"`
+	Kind     api.EventKind  `json:"kind"`
+	Time     time.Time      `json:"time"`
+	Unit     api.UnitID     `json:"unit"`
+	Cluster  string         `json:"cluster,omitempty"`
+	Revision string         `json:"revision,omitempty"`
+	State    api.State      `json:"state,omitempty"`
+	Was      api.State      `json:"was,omitempty"`
+	Reason   string         `json:"reason,omitempty"`
+	Message  string         `json:"message,omitempty"`
+	Evidence []api.Evidence `json:"evidence,omitempty"`
+	Drift    []api.Drift    `json:"drift,omitempty"`
+	Owners   []string       `json:"owners,omitempty"`
+	Links    []api.Link     `json:"links,omitempty"`
 }
 
 // Webhook posts each event as JSON to the URL in file.
 func Webhook(agent, file string) (Sink, error) {
 	to, err := newEndpoint(file)
-	return Sink{name: "webhook", batch: 1, wants: news, send: func(ctx context.Context, events []journal.Event) error {
+	return Sink{name: "webhook", batch: 1, wants: news, send: func(ctx context.Context, events []api.Event) error {
 		e := events[0]
 		u := e.Status
 		body, err := json.Marshal(notice{
 			Version: 1, ID: idOf(agent, e), Agent: agent, Kind: e.Kind, Time: e.Time.UTC(), Unit: e.Unit, Cluster: u.Cluster,
-			Revision: e.Revision, State: u.State, Was: e.Was, Reason: u.Reason, Message: u.Message,
+			Revision: e.Revision, State: u.State, Was: e.Was, Reason: string(u.Reason), Message: u.Message,
 			Evidence: u.Evidence, Drift: u.Drift, Owners: u.Info.Owners, Links: u.Info.Links,
 		})
 		if err != nil {
@@ -48,6 +48,6 @@ func Webhook(agent, file string) (Sink, error) {
 	}}, err
 }
 
-func idOf(agent string, e journal.Event) string {
-	return resource.Sum(agent, e.Unit, string(e.Kind), string(e.Status.State), e.Time.UTC().Format(time.RFC3339Nano))
+func idOf(agent string, e api.Event) string {
+	return resource.Sum(agent, string(e.Unit), string(e.Kind), string(e.Status.State), e.Time.UTC().Format(time.RFC3339Nano))
 }

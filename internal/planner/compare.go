@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -23,7 +24,7 @@ func (w *World) Same(o *World) bool {
 
 // Changed lists, sorted, the units that differ from an earlier world and those that
 // share an object with them. It reports all if the difference may matter to any unit.
-func (w *World) Changed(old *World) (units []string, all bool) {
+func (w *World) Changed(old *World) (units []api.UnitID, all bool) {
 	now, was := w.Desired, old.Desired
 	if now == nil || was == nil {
 		return nil, now != was
@@ -31,7 +32,7 @@ func (w *World) Changed(old *World) (units []string, all bool) {
 	if now.Declared != was.Declared || !slices.Equal(now.Errors, was.Errors) || !slices.Equal(w.Refused, old.Refused) {
 		return nil, true
 	}
-	found, objects := map[string]bool{}, map[resource.ID]bool{}
+	found, objects := map[api.UnitID]bool{}, map[resource.ID]bool{}
 	differs := func(u *resource.Unit) {
 		found[u.ID] = true
 		for _, r := range u.Content.All() {

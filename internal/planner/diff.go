@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -103,7 +104,7 @@ func (d *draft) output(ref resource.Ref) (string, bool) {
 		return d.State.Output(ref)
 	}
 	step := d.Tasks[place].Step
-	if step.Action == resource.Replace || slices.Contains(step.Renews, ref.Output) {
+	if step.Action == api.Replace || slices.Contains(step.Renews, ref.Output) {
 		return "", false
 	}
 	value, ok := step.Intent.Have.Outputs[ref.Output]
@@ -150,17 +151,17 @@ func (d *draft) diff(ctx context.Context, t *Task) error {
 		return err
 	}
 	if unchanged || d.Mode == Heal {
-		t.Step.Cause = resource.ByDrift
+		t.Step.Cause = api.ByDrift
 	}
 	// Someone may be restoring it under its name, and an empty one would pass for it.
-	if t.Step.Action == resource.Create && want.HoldsData && entry.Resource != nil && want.ID.Provider != resource.Kubernetes {
+	if t.Step.Action == api.Create && want.HoldsData && entry.Resource != nil && want.ID.Provider != resource.Kubernetes {
 		t.Step.Destructive = true
 		t.Step.Consequences = append(t.Step.Consequences, "is gone, and would be made again empty")
 	}
 	// Asking for a failed Job again means running it again.
-	if want.RunsOnce && have.Health.Failed && t.Step.Action != resource.Replace && in.Applied != nil &&
+	if want.RunsOnce && have.Health.Failed && t.Step.Action != api.Replace && in.Applied != nil &&
 		(d.Mode != Resume || d.rec.Attempt.Culprit == want.ID) {
-		t.Step.Action = resource.Replace
+		t.Step.Action = api.Replace
 	}
 	if want.RunsOnce {
 		t.Step.Reversible = true
@@ -183,7 +184,7 @@ func (d *draft) leaveFights(in resource.Intent, unchanged bool) resource.Intent 
 // ask has the provider turn an intent into the task's step.
 func (d *draft) ask(ctx context.Context, t *Task, in resource.Intent) error {
 	if pending(in.Want.ID) {
-		t.Step = resource.Step{Action: resource.Create, Cause: resource.ByCommit, ID: in.Want.ID, Reversible: true, Unchecked: true, Intent: in}
+		t.Step = resource.Step{Action: api.Create, Cause: api.ByCommit, ID: in.Want.ID, Reversible: true, Unchecked: true, Intent: in}
 		if provider, ok := d.Providers.For(in.Want.ID).(resource.Outliner); ok {
 			t.Step.Changes = provider.Outline(in.Want)
 		}
@@ -203,7 +204,7 @@ func (p *Planner) Diff(ctx context.Context, in resource.Intent) (resource.Step, 
 	if fresher := step.Intent.Have; fresher.Exists && fresher.UID == in.Have.UID {
 		in.Have = fresher // the provider had to read it again
 	}
-	step.ID, step.Cause, step.Intent = id, resource.ByCommit, in
+	step.ID, step.Cause, step.Intent = id, api.ByCommit, in
 	return step, err
 }
 
@@ -259,7 +260,7 @@ func (d *draft) diffHook(ctx context.Context, t *Task) error {
 	}
 	// Running a hook deletes whatever has its name.
 	claims := d.State.Claims(t.Source.ID)
-	if other := cmp.Or(claims.Holder, claims.Owner, d.unit); other != d.unit && claims.Entry.Fate != resource.Delete {
+	if other := cmp.Or(claims.Holder, claims.Owner, d.unit); other != d.unit && claims.Entry.Fate != api.Delete {
 		return fmt.Errorf("%s is a hook here, and belongs to %s", t.Source.ID, other)
 	}
 	if in.Have.Rival != "" {
@@ -272,7 +273,7 @@ func (d *draft) diffHook(ctx context.Context, t *Task) error {
 		return err
 	}
 	t.Await = true
-	t.Step.Action, t.Step.Reversible = resource.Run, !in.Want.Irreversible
+	t.Step.Action, t.Step.Reversible = api.Run, !in.Want.Irreversible
 	t.Step.Destructive = in.Have.Exists && in.Want.HoldsData
 	return nil
 }

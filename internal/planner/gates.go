@@ -5,16 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // Peers has what other agents report of their units, by unit.
-type Peers map[string]journal.UnitStatus
+type Peers map[api.UnitID]api.UnitStatus
 
 // Gate is an edge of the unit graph that holds a unit's change back.
 type Gate struct {
-	resource.Block
+	api.Block
 	// Opens is when it opens by itself, if it does.
 	Opens time.Time
 }
@@ -28,7 +28,7 @@ type standing struct {
 }
 
 // Gate returns what holds back a unit's change toward a goal, or nil.
-func (w *World) Gate(id string, goal Goal, peers Peers, now time.Time) *Gate {
+func (w *World) Gate(id api.UnitID, goal Goal, peers Peers, now time.Time) *Gate {
 	u, rec := w.units[id], w.state.Unit(id)
 	if u == nil || u.Foreign || goal.Back {
 		return nil
@@ -38,16 +38,16 @@ func (w *World) Gate(id string, goal Goal, peers Peers, now time.Time) *Gate {
 	})
 	var soak *Gate
 	for _, need := range u.Needs {
-		if skip && need.Wait != resource.Foundation {
+		if skip && need.Wait != api.Foundation {
 			continue
 		}
 		s := w.standing(need.Unit, peers)
 		switch {
-		case need.Wait == resource.Foundation:
+		case need.Wait == api.Foundation:
 			if !s.everHealthy {
 				return gate("DependencyNotReady", "waits for %s, which has not been healthy yet", need.Unit)
 			}
-		case need.Wait == resource.DependsOn:
+		case need.Wait == api.DependsOn:
 			if !s.current {
 				return gate("DependencyNotReady", "waits until %s is healthy with its new content", need.Unit)
 			}
@@ -64,17 +64,17 @@ func (w *World) Gate(id string, goal Goal, peers Peers, now time.Time) *Gate {
 	return soak
 }
 
-func gate(reason, format string, args ...any) *Gate {
-	return &Gate{Block: resource.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}}
+func gate(reason api.Reason, format string, args ...any) *Gate {
+	return &Gate{Block: api.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}}
 }
 
-func (w *World) standing(id string, peers Peers) standing {
+func (w *World) standing(id api.UnitID, peers Peers) standing {
 	u := w.units[id]
 	if u != nil && u.Foreign {
 		peer := peers[id]
 		return standing{
 			everHealthy: peer.AppliedDigest != "",
-			current:     u.SourceDigest != "" && peer.SourceDigest == u.SourceDigest && peer.State != journal.Progressing,
+			current:     u.SourceDigest != "" && peer.SourceDigest == u.SourceDigest && peer.State != api.Progressing,
 			since:       peer.HealthySince,
 		}
 	}

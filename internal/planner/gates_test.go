@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -22,24 +23,24 @@ func TestEdgesHoldChangesBackOnlySoLong(t *testing.T) {
 	degraded.HealthySince = time.Time{}
 
 	for name, c := range map[string]struct {
-		wait     resource.Wait
+		wait     api.Wait
 		up, down journal.Unit
-		peer     *journal.UnitStatus
-		want     string
+		peer     *api.UnitStatus
+		want     api.Reason
 	}{
-		"a foundation that was never healthy":     {wait: resource.Foundation, want: "DependencyNotReady"},
-		"a foundation with a change pending":      {wait: resource.Foundation, up: healthy("old", 0)},
-		"promotion does not skip a foundation":    {wait: resource.Foundation, down: promoted, want: "DependencyNotReady"},
-		"a dependency with a change pending":      {wait: resource.DependsOn, up: healthy("old", 0), want: "DependencyNotReady"},
-		"a dependency that is degraded since":     {wait: resource.DependsOn, up: degraded},
-		"upstream at other content":               {wait: resource.After, up: healthy("old", 9*time.Hour), want: "UpstreamNotReady"},
-		"upstream degraded":                       {wait: resource.After, up: degraded, want: "UpstreamNotReady"},
-		"upstream soaking":                        {wait: resource.After, up: healthy("new", time.Minute), want: "Soaking"},
-		"upstream soaked":                         {wait: resource.After, up: healthy("new", time.Hour)},
-		"promoted":                                {wait: resource.After, down: promoted},
-		"going back to what was good":             {wait: resource.After, down: healthy("goal", 0)},
-		"another agent's upstream at other input": {wait: resource.After, peer: &journal.UnitStatus{SourceDigest: "old", HealthySince: now.Add(-time.Hour)}, want: "UpstreamNotReady"},
-		"another agent's upstream soaked":         {wait: resource.After, peer: &journal.UnitStatus{SourceDigest: "new", HealthySince: now.Add(-time.Hour)}},
+		"a foundation that was never healthy":     {wait: api.Foundation, want: "DependencyNotReady"},
+		"a foundation with a change pending":      {wait: api.Foundation, up: healthy("old", 0)},
+		"promotion does not skip a foundation":    {wait: api.Foundation, down: promoted, want: "DependencyNotReady"},
+		"a dependency with a change pending":      {wait: api.DependsOn, up: healthy("old", 0), want: "DependencyNotReady"},
+		"a dependency that is degraded since":     {wait: api.DependsOn, up: degraded},
+		"upstream at other content":               {wait: api.After, up: healthy("old", 9*time.Hour), want: "UpstreamNotReady"},
+		"upstream degraded":                       {wait: api.After, up: degraded, want: "UpstreamNotReady"},
+		"upstream soaking":                        {wait: api.After, up: healthy("new", time.Minute), want: "Soaking"},
+		"upstream soaked":                         {wait: api.After, up: healthy("new", time.Hour)},
+		"promoted":                                {wait: api.After, down: promoted},
+		"going back to what was good":             {wait: api.After, down: healthy("goal", 0)},
+		"another agent's upstream at other input": {wait: api.After, peer: &api.UnitStatus{SourceDigest: "old", HealthySince: now.Add(-time.Hour)}, want: "UpstreamNotReady"},
+		"another agent's upstream soaked":         {wait: api.After, peer: &api.UnitStatus{SourceDigest: "new", HealthySince: now.Add(-time.Hour)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			state, err := journal.Read(t.Context(), journal.Folder(t.TempDir()))
@@ -53,9 +54,9 @@ func TestEdgesHoldChangesBackOnlySoLong(t *testing.T) {
 				upstream, peers[up] = &resource.Unit{ID: up, Foreign: true, SourceDigest: "new"}, *c.peer
 			}
 			w := NewWorld("c1", &resource.Desired{Units: []*resource.Unit{
-				{ID: down, Content: content("goal"), Needs: []resource.Dependency{{Unit: up, Wait: c.wait, Soak: time.Hour}}}, upstream,
+				{ID: down, Content: content("goal"), Needs: []api.Dependency{{Unit: up, Wait: c.wait, Soak: time.Hour}}}, upstream,
 			}}, state)
-			got := ""
+			var got api.Reason
 			if gate := w.Gate(down, w.Goal(down), peers, now); gate != nil {
 				got = gate.Reason
 			}

@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // stillWanted says why the commit keeps an object that its owner no longer
 // renders, or returns "". A plan has no step for such an object.
-func (w *World) stillWanted(owner string, e journal.Entry) string {
+func (w *World) stillWanted(owner api.UnitID, e journal.Entry) string {
 	id := e.Resource.ID
 	if !e.Undone && w.wants(owner, id) != nil {
 		return "this unit still needs it"
@@ -23,7 +24,7 @@ func (w *World) stillWanted(owner string, e journal.Entry) string {
 	}
 	for _, unit := range slices.Concat(w.wanters[id], w.users[id]) {
 		if unit != owner {
-			return unit + " wants it"
+			return string(unit + " wants it")
 		}
 	}
 	if e.Resource.Contains == nil {
@@ -43,23 +44,23 @@ func (w *World) stillWanted(owner string, e journal.Entry) string {
 }
 
 // notYet says why a delete that the plan has must wait, or returns "".
-func (w *World) notYet(owner string, e journal.Entry) string {
+func (w *World) notYet(owner api.UnitID, e journal.Entry) string {
 	id := e.Resource.ID
 	claims := w.state.Claims(id)
 	if claims.Holder != "" && claims.Holder != owner {
-		return claims.Holder + " is changing it"
+		return string(claims.Holder + " is changing it")
 	}
 	for _, unit := range w.state.Keepers(id) {
 		if unit != owner {
-			return "it is in the last good content of " + unit
+			return string("it is in the last good content of " + unit)
 		}
 	}
 	for _, rec := range w.state.Attempting() {
 		if rec.ID != owner && rec.Attempt.Content.Find(id) != nil {
-			return "it is in the change that " + rec.ID + " has open"
+			return string("it is in the change that " + rec.ID + " has open")
 		}
 	}
-	if e.Fate != resource.Forget {
+	if e.Fate != api.Forget {
 		if why := w.contents(e.Resource); why != "" {
 			return why
 		}
@@ -96,7 +97,7 @@ func held[V any](r *resource.Resource, objects map[resource.ID]V) (inside []reso
 }
 
 // blind says why it cannot be known that no unit wants an object, or returns "".
-func (w *World) blind(owner string, id resource.ID) string {
+func (w *World) blind(owner api.UnitID, id resource.ID) string {
 	if w.Desired == nil {
 		if w.Goal(owner).Back {
 			return "" // an operator's rollback works while git is down
@@ -109,25 +110,25 @@ func (w *World) blind(owner string, id resource.ID) string {
 	cluster := w.state.Unit(owner).Cluster
 	for _, u := range w.unrendered {
 		if u.Target.Name == "" || u.Target.Name == cluster || u.Scope == id.Scope {
-			return u.ID + " cannot be rendered, and may want it"
+			return string(u.ID + " cannot be rendered, and may want it")
 		}
 	}
 	return ""
 }
 
 // removedAfter names a unit that must be removed before this one, or returns "".
-func (w *World) removedAfter(unit string) string {
+func (w *World) removedAfter(unit api.UnitID) string {
 	if !w.Left(unit) {
 		return ""
 	}
-	needed := []string{unit}
+	needed := []api.UnitID{unit}
 	for i := 0; i < len(needed); i++ {
 		for _, rec := range w.state.Needing(needed[i]) {
 			if !w.Left(rec.ID) || slices.Contains(needed, rec.ID) {
 				continue
 			}
 			if good := rec.LastGood(); good == nil || good.Digest != Removed || w.hasDeletes(rec) {
-				return rec.ID + " is removed first"
+				return string(rec.ID + " is removed first")
 			}
 			needed = append(needed, rec.ID)
 		}
@@ -140,7 +141,7 @@ func (w *World) removedAfter(unit string) string {
 // counts: it cannot finish going once its cluster's nodes or controllers have.
 func (w *World) hasDeletes(rec *journal.Unit) bool {
 	for _, e := range rec.Inventory {
-		if e.Fate == resource.Delete && w.contents(e.Resource) == "" {
+		if e.Fate == api.Delete && w.contents(e.Resource) == "" {
 			return true
 		}
 	}
@@ -173,12 +174,12 @@ func under(resources []*resource.Resource, kept func(*resource.Resource) bool) m
 
 // isHome reports whether a unit is the Cluster in which the agent keeps its state.
 func (p *Planner) isHome(rec *journal.Unit) bool {
-	return p.Home != "" && rec.ID == "cluster/"+rec.Cluster && p.State.Meta().Clusters[rec.Cluster].Scope == p.Home
+	return p.Home != "" && rec.ID == api.ClusterID(rec.Cluster) && p.State.Meta().Clusters[rec.Cluster].Scope == p.Home
 }
 
 // mustStay says why an object is handed back instead of deleted, or returns "".
 func (p *Planner) mustStay(ctx context.Context, r *resource.Resource) (string, error) {
-	if p.Protected != nil && p.Protected(r.ID) {
+	if p.Providers.Class(r.ID).Protected {
 		return "the agent itself needs it", nil
 	}
 	if r.Contains == nil {
@@ -186,7 +187,7 @@ func (p *Planner) mustStay(ctx context.Context, r *resource.Resource) (string, e
 	}
 	for _, rec := range p.State.Units() {
 		for _, id := range held(r, rec.Inventory) {
-			if e := rec.Inventory[id]; e.Resource.Keep || e.Fate == resource.Forget {
+			if e := rec.Inventory[id]; e.Resource.Keep || e.Fate == api.Forget {
 				return fmt.Sprintf("it contains %s, which is kept", id), nil
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -17,7 +18,7 @@ type cloud struct {
 	gone string
 }
 
-func (c cloud) Observe(_ context.Context, resources []*resource.Resource) (seen []resource.Observed) {
+func (c cloud) Observe(_ context.Context, resources []*resource.Resource, _ resource.ObserveOptions) (seen []resource.Observed) {
 	for _, r := range resources {
 		exists := r.ID.Name != c.gone
 		seen = append(seen, resource.Observed{Exists: exists, Marked: exists})
@@ -25,8 +26,12 @@ func (c cloud) Observe(_ context.Context, resources []*resource.Resource) (seen 
 	return seen
 }
 
+func (cloud) Class(resource.ID) resource.Class {
+	return resource.Class{LocksDependencies: true, Restorable: true}
+}
+
 func (cloud) Diff(context.Context, resource.Intent) (resource.Step, error) {
-	return resource.Step{Action: resource.Create, Reversible: true}, nil
+	return resource.Step{Action: api.Create, Reversible: true}, nil
 }
 
 // withDatabase is a state whose one unit has a database on a subnet group, and a role beside them.
@@ -83,11 +88,11 @@ func TestUndoKeepsWhatANewDatabaseStandsOn(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	fates := map[string]resource.Action{}
+	fates := map[string]api.Action{}
 	for _, e := range u.Last {
 		fates[e.Resource.ID.Name] = e.Fate
 	}
-	if diff := cmp.Diff(map[string]resource.Action{"database": "", "subnets": "", "role": resource.Delete}, fates); diff != "" {
+	if diff := cmp.Diff(map[string]api.Action{"database": "", "subnets": "", "role": api.Delete}, fates); diff != "" {
 		t.Errorf("fates (-want +got):\n%s", diff)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -76,7 +77,7 @@ func (d *draft) revert(ctx context.Context, touch journal.Touch, have resource.O
 func (d *draft) leave(ctx context.Context, e *journal.Entry, have resource.Observed, survivors bool) error {
 	r := e.Resource
 	if why := d.w.stillWanted(d.unit, *e); why != "" {
-		if !slices.ContainsFunc(d.w.wanters[r.ID], func(unit string) bool { return d.w.wantsToOwn(unit, r.ID) }) {
+		if !slices.ContainsFunc(d.w.wanters[r.ID], func(unit api.UnitID) bool { return d.w.wantsToOwn(unit, r.ID) }) {
 			d.note("%s stays: %s", r.ID, why)
 		}
 		return nil
@@ -99,20 +100,20 @@ func (d *draft) leave(ctx context.Context, e *journal.Entry, have resource.Obser
 	if err != nil {
 		return err
 	}
-	step := leaveStep(resource.Delete, r, have)
+	step := leaveStep(api.Delete, r, have)
 	// What only a failed attempt made was never part of anything that worked.
 	if _, owned := d.rec.Inventory[r.ID]; !survivors && (owned || d.plan.Removed) {
 		step.Destructive = true
 	}
 	if keep != "" {
-		step = leaveStep(resource.Forget, r, have)
+		step = leaveStep(api.Forget, r, have)
 		step.Consequences = []string{"stays as it is: " + keep}
 	}
 	if step.Destructive && d.Mode == Resume && !slices.Contains(d.rec.Attempt.Allowed, r.ID) {
 		return nil // a later plan asks for approval
 	}
 	e.Fate = step.Action
-	if step.Action == resource.Delete && d.makesWay(*e, func(t Task) bool { return t.Owned && t.Step.Action != "" }) {
+	if step.Action == api.Delete && d.makesWay(*e, func(t Task) bool { return t.Owned && t.Step.Action != "" }) {
 		d.Tasks = append(d.Tasks, Task{Source: r, Step: step})
 	} else {
 		d.leaves = append(d.leaves, step)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -116,7 +117,7 @@ func stagesOf(tasks []Task) []stage {
 	preHooks, makingWay := false, map[string]bool{}
 	for _, t := range tasks {
 		preHooks = preHooks || t.Source.Hook == resource.PreHook
-		if t.Step.Action == resource.Delete {
+		if t.Step.Action == api.Delete {
 			makingWay[t.Source.ID.Kind] = true
 		}
 	}
@@ -125,7 +126,7 @@ func stagesOf(tasks []Task) []stage {
 		r := t.Source
 		stages[i] = stage{phaseMain, r.Wave}
 		switch {
-		case t.Step.Action == resource.Delete:
+		case t.Step.Action == api.Delete:
 			stages[i] = stage{phase: phaseMakeWay}
 		case r.Hook == resource.PreHook:
 			stages[i].phase = phasePre
@@ -147,7 +148,7 @@ func order(tasks []Task, providers resource.Providers) ([]Task, error) {
 	resources := sources(tasks)
 	g := newGraph(resources)
 	for i, r := range resources {
-		if tasks[i].Step.Action == resource.Delete {
+		if tasks[i].Step.Action == api.Delete {
 			continue
 		}
 		needs := slices.Clone(r.DependsOn)

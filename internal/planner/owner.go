@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // wants returns the resource as a unit now wants it, or nil. A unit whose
 // content is not known wants what it has.
-func (w *World) wants(unit string, id resource.ID) *resource.Resource {
+func (w *World) wants(unit api.UnitID, id resource.ID) *resource.Resource {
 	var r *resource.Resource
 	if content := w.Goal(unit).Content; content != nil {
 		r = content.Find(id)
@@ -24,14 +25,14 @@ func (w *World) wants(unit string, id resource.ID) *resource.Resource {
 	return r
 }
 
-func (w *World) wantsToOwn(unit string, id resource.ID) bool {
+func (w *World) wantsToOwn(unit api.UnitID, id resource.ID) bool {
 	r := w.wants(unit, id)
 	return r != nil && r.Inventoried()
 }
 
 // Writer returns the one unit that may write an object that the asker renders.
 // Any other that renders it only keeps it alive.
-func (w *World) Writer(asker string, id resource.ID) string {
+func (w *World) Writer(asker api.UnitID, id resource.ID) api.UnitID {
 	claims := w.state.Claims(id)
 	if claims.Holder != "" {
 		return claims.Holder
@@ -52,7 +53,7 @@ func (w *World) Writer(asker string, id resource.ID) string {
 }
 
 // maker names the unit that is to bring an object about, or returns "".
-func (w *World) maker(id resource.ID) string {
+func (w *World) maker(id resource.ID) api.UnitID {
 	if writer := w.Writer("", id); writer != "" && w.wantsToOwn(writer, id) {
 		return writer
 	}
@@ -63,14 +64,14 @@ func (w *World) maker(id resource.ID) string {
 }
 
 // conflict reports whether an object's writer renders it differently from r.
-func (w *World) conflict(writer string, r *resource.Resource) bool {
+func (w *World) conflict(writer api.UnitID, r *resource.Resource) bool {
 	theirs := w.wants(writer, r.ID)
 	return theirs != nil && theirs.Inventoried() && theirs.Digest != r.Digest && !bytes.Equal(theirs.Body, r.Body)
 }
 
 // Footprint lists the objects that work on a unit may write. Two units whose
 // footprints overlap are not worked on at once.
-func (w *World) Footprint(unit string) []resource.ID {
+func (w *World) Footprint(unit api.UnitID) []resource.ID {
 	rec := w.state.Unit(unit)
 	var ids []resource.ID
 	for id := range rec.Inventory {
@@ -99,12 +100,12 @@ func (w *World) Footprint(unit string) []resource.ID {
 
 // Tended returns what healing keeps a unit at: its last good content, and the
 // objects that it has let go of and the next unit has yet to take.
-func (w *World) Tended(unit string) *resource.Content {
+func (w *World) Tended(unit api.UnitID) *resource.Content {
 	rec := w.state.Unit(unit)
 	good := rec.LastGood()
 	var between []*resource.Resource
 	for id, e := range rec.Inventory {
-		if good != nil && e.Fate == "" && good.Find(id) == nil && !slices.Contains([]string{"", unit}, w.maker(id)) {
+		if good != nil && e.Fate == "" && good.Find(id) == nil && !slices.Contains([]api.UnitID{"", unit}, w.maker(id)) {
 			between = append(between, e.Resource)
 		}
 	}
@@ -115,10 +116,10 @@ func (w *World) Tended(unit string) *resource.Content {
 }
 
 // Concerned lists the units to which a change of an object matters.
-func (w *World) Concerned(id resource.ID) []string {
+func (w *World) Concerned(id resource.ID) []api.UnitID {
 	claims := w.state.Claims(id)
-	units := slices.Concat(w.wanters[id], w.users[id], w.state.Keepers(id), []string{claims.Owner, claims.Holder})
-	return slices.DeleteFunc(units, func(unit string) bool { return unit == "" })
+	units := slices.Concat(w.wanters[id], w.users[id], w.state.Keepers(id), []api.UnitID{claims.Owner, claims.Holder})
+	return slices.DeleteFunc(units, func(unit api.UnitID) bool { return unit == "" })
 }
 
 // containersOf returns the Namespace and the CRD that the commit has for an object.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -17,8 +18,8 @@ type Planner struct {
 	State     *journal.Journal
 	// Approval is the policy of content that sets none.
 	Approval resource.Approval
-	// Protected, if not nil, tells what the agent itself needs, which is never deleted.
-	Protected func(resource.ID) bool
+	// Track is true for the agent's own planner, whose reads subscribe to changes.
+	Track bool
 	// Home is the scope of the cluster that holds the state, if one does.
 	Home string
 }
@@ -41,7 +42,7 @@ const (
 // Work is a unit's plan, with all that running it takes.
 type Work struct {
 	// Plan is the part that may be shown.
-	Plan resource.UnitPlan
+	Plan api.UnitPlan
 	Goal Goal
 	Mode Mode
 	// Policy is the approval policy that applies to it.
@@ -54,7 +55,7 @@ type Work struct {
 	Leaving []journal.Entry
 	// Wait is what keeps the plan from running, and Watch the objects whose
 	// change may end that.
-	Wait  *resource.Block
+	Wait  *api.Block
 	Watch []resource.ID
 	// Unread is the first object that could not be read, if the plan could do without.
 	Unread error
@@ -80,9 +81,9 @@ type draft struct {
 	*Planner
 	*Work
 	w    *World
-	unit string
+	unit api.UnitID
 	rec  *journal.Unit
-	plan resource.UnitPlan
+	plan api.UnitPlan
 	// place finds a task by its resource.
 	place map[resource.ID]int
 	// gates are the Gate resources that change in this plan, and foreign those
@@ -99,7 +100,7 @@ type draft struct {
 
 // Plan works out the steps that take a unit to a goal. What the user must fix
 // is in the plan's errors; an error that is returned may clear by itself.
-func (p *Planner) Plan(ctx context.Context, w *World, unit string, goal Goal, mode Mode) (*Work, error) {
+func (p *Planner) Plan(ctx context.Context, w *World, unit api.UnitID, goal Goal, mode Mode) (*Work, error) {
 	d := &draft{Planner: p, w: w, unit: unit, rec: p.State.Unit(unit), place: map[resource.ID]int{}}
 	d.Work = &Work{Goal: goal, Mode: mode, Quiet: goal.Back || mode == Heal || mode == Resume && d.rec.Attempt.Quiet}
 	d.plan.ID, d.plan.Removed = unit, goal.Content.Digest == Removed
@@ -132,9 +133,9 @@ func (d *draft) note(format string, args ...any) {
 	d.plan.Notes = append(d.plan.Notes, fmt.Sprintf(format, args...))
 }
 
-func (d *draft) wait(reason string, id resource.ID, format string, args ...any) {
+func (d *draft) wait(reason api.Reason, id resource.ID, format string, args ...any) {
 	if d.Wait == nil {
-		d.Wait = &resource.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}
+		d.Wait = &api.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}
 	d.Watch = append(d.Watch, id)
 }
@@ -194,7 +195,7 @@ func (d *draft) look(ctx context.Context, which func(*Task) bool) {
 			tasks, resources = append(tasks, t), append(resources, t.Source.Fill(d.State.Output))
 		}
 	}
-	for i, seen := range d.Observe(resource.WithRecent(ctx, d.w.loaded), resources) {
+	for i, seen := range d.observeSince(ctx, resources, d.w.loaded) {
 		tasks[i].Step.Intent.Have = seen
 	}
 }
@@ -202,6 +203,10 @@ func (d *draft) look(ctx context.Context, which func(*Task) bool) {
 // Observe reads resources, trying again briefly those that may yet be read. A
 // cluster that does not exist yet holds nothing.
 func (p *Planner) Observe(ctx context.Context, resources []*resource.Resource) []resource.Observed {
+	return p.observeSince(ctx, resources, time.Time{})
+}
+
+func (p *Planner) observeSince(ctx context.Context, resources []*resource.Resource, since time.Time) []resource.Observed {
 	seen := make([]resource.Observed, len(resources))
 	var places []int
 	for i, r := range resources {
@@ -214,7 +219,7 @@ func (p *Planner) Observe(ctx context.Context, resources []*resource.Resource) [
 		for i, place := range places {
 			batch[i] = resources[place]
 		}
-		for i, o := range p.Providers.Observe(ctx, batch) {
+		for i, o := range p.Providers.Observe(ctx, batch, resource.ObserveOptions{Track: p.Track, SharedSince: since}) {
 			seen[places[i]] = o
 		}
 		places = slices.DeleteFunc(places, func(place int) bool { return !resource.IsTransient(seen[place].Err) })

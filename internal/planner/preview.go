@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -25,17 +26,17 @@ func (p *Planner) Prepare(ctx context.Context) {
 			}
 		}
 	}
-	p.Providers.Observe(ctx, slices.Collect(maps.Values(samples)))
+	p.Providers.Observe(ctx, slices.Collect(maps.Values(samples)), resource.ObserveOptions{})
 }
 
 // Preview plans every unit of a commit, for people to read.
-func (p *Planner) Preview(ctx context.Context, w *World) (*resource.Plan, error) {
+func (p *Planner) Preview(ctx context.Context, w *World) (*api.Plan, error) {
 	return p.PreviewUnits(ctx, w, w.Units())
 }
 
 // PreviewUnits is Preview for some of the units.
-func (p *Planner) PreviewUnits(ctx context.Context, w *World, ids []string) (*resource.Plan, error) {
-	plans := make([]resource.UnitPlan, len(ids))
+func (p *Planner) PreviewUnits(ctx context.Context, w *World, ids []api.UnitID) (*api.Plan, error) {
+	plans := make([]api.UnitPlan, len(ids))
 	var group errgroup.Group
 	group.SetLimit(32)
 	for i, id := range ids {
@@ -44,13 +45,13 @@ func (p *Planner) PreviewUnits(ctx context.Context, w *World, ids []string) (*re
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	plans = slices.DeleteFunc(plans, func(u resource.UnitPlan) bool {
+	plans = slices.DeleteFunc(plans, func(u api.UnitPlan) bool {
 		return len(u.Steps) == 0 && len(u.Errors) == 0 && !u.NeedsApproval && !u.Deferred
 	})
-	return &resource.Plan{Version: 1, Errors: w.Desired.Errors, Units: plans}, nil
+	return &api.Plan{Version: 1, Errors: w.Desired.Errors, Units: plans}, nil
 }
 
-func (p *Planner) preview(ctx context.Context, w *World, id string) resource.UnitPlan {
+func (p *Planner) preview(ctx context.Context, w *World, id api.UnitID) api.UnitPlan {
 	u, goal := w.Unit(id), w.Goal(id)
 	held := goal.Held || goal.Back
 	deferred := u != nil && u.Deferred
@@ -61,7 +62,7 @@ func (p *Planner) preview(ctx context.Context, w *World, id string) resource.Uni
 		}
 	}
 	if goal.Content == nil {
-		plan := resource.UnitPlan{ID: id, Deferred: deferred}
+		plan := api.UnitPlan{ID: id, Deferred: deferred}
 		if u != nil {
 			plan.Errors = u.Errors
 			if u.Blocked != nil {
@@ -72,7 +73,7 @@ func (p *Planner) preview(ctx context.Context, w *World, id string) resource.Uni
 	}
 	work, err := p.Plan(ctx, w, id, goal, Preview)
 	if err != nil {
-		return resource.UnitPlan{ID: id, Errors: []string{err.Error()}}
+		return api.UnitPlan{ID: id, Errors: []string{err.Error()}}
 	}
 
 	plan := work.Plan
@@ -100,7 +101,7 @@ func (p *Planner) preview(ctx context.Context, w *World, id string) resource.Uni
 	if w.Pause(id) != nil {
 		note("the unit is paused, so nothing runs until it is resumed")
 	}
-	if len(plan.Steps) > 0 && slices.ContainsFunc(work.Leaving, func(e journal.Entry) bool { return e.Fate == resource.Delete }) {
+	if len(plan.Steps) > 0 && slices.ContainsFunc(work.Leaving, func(e journal.Entry) bool { return e.Fate == api.Delete }) {
 		if why := w.blind(id, work.Leaving[0].Resource.ID); why != "" {
 			note("deletes will wait: %s", why)
 		}
@@ -113,7 +114,7 @@ func (p *Planner) preview(ctx context.Context, w *World, id string) resource.Uni
 
 // markUnknown finds the values that a deferred render stood in for. Elsewhere
 // those words are someone's text, and must not be hidden from a reviewer.
-func markUnknown(steps []resource.Step) {
+func markUnknown(steps []api.Step) {
 	for _, step := range steps {
 		for i, c := range step.Changes {
 			if bytes.Contains(c.To, []byte(resource.Unknown)) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -22,7 +23,7 @@ type Pruning struct {
 }
 
 // Prune checks every guard again, since the plan that allowed a delete may be old.
-func (p *Planner) Prune(ctx context.Context, w *World, unit string) Pruning {
+func (p *Planner) Prune(ctx context.Context, w *World, unit api.UnitID) Pruning {
 	rec := p.State.Unit(unit)
 	var entries []journal.Entry
 	var resources []*resource.Resource
@@ -39,7 +40,7 @@ func (p *Planner) Prune(ctx context.Context, w *World, unit string) Pruning {
 	seen := p.Observe(ctx, resources)
 	going := map[resource.ID]bool{}
 	for i, e := range entries {
-		going[e.Resource.ID] = e.Fate == resource.Delete && (seen[i].Err != nil || e.Is(seen[i]))
+		going[e.Resource.ID] = e.Fate == api.Delete && (seen[i].Err != nil || e.Is(seen[i]))
 	}
 	before := p.deletedBefore(resources, going)
 	first := w.removedAfter(unit)
@@ -60,7 +61,7 @@ func (p *Planner) Prune(ctx context.Context, w *World, unit string) Pruning {
 			continue
 		}
 		why := w.notYet(unit, e)
-		if why == "" && e.Fate == resource.Delete {
+		if why == "" && e.Fate == api.Delete {
 			why = first
 		}
 		if why != "" {
@@ -82,15 +83,15 @@ func (p *Planner) pruneStep(ctx context.Context, e journal.Entry, have resource.
 	if have.Err != nil {
 		return resource.Step{}, "it cannot be read: " + have.Err.Error()
 	}
-	if e.Fate == resource.Forget {
-		return leaveStep(resource.Forget, e.Resource, have), ""
+	if e.Fate == api.Forget {
+		return leaveStep(api.Forget, e.Resource, have), ""
 	}
 	keep, err := p.mustStay(ctx, e.Resource)
 	switch {
 	case err != nil:
 		return resource.Step{}, err.Error()
 	case keep != "":
-		return leaveStep(resource.Forget, e.Resource, have), ""
+		return leaveStep(api.Forget, e.Resource, have), ""
 	case have.Terminating:
 		return resource.Step{}, "it is being deleted"
 	case have.Health.Busy && !e.Undone:
@@ -98,7 +99,7 @@ func (p *Planner) pruneStep(ctx context.Context, e journal.Entry, have resource.
 	case user != nil:
 		return resource.Step{}, user.String() + " goes first"
 	}
-	return leaveStep(resource.Delete, e.Resource, have), ""
+	return leaveStep(api.Delete, e.Resource, have), ""
 }
 
 // deletedBefore gives, for each resource, one that needs it and has yet to go.
@@ -121,10 +122,10 @@ func (p *Planner) deletedBefore(resources []*resource.Resource, going map[resour
 	return before
 }
 
-func leaveStep(action resource.Action, r *resource.Resource, have resource.Observed) resource.Step {
-	loses := action == resource.Delete && r.HoldsData
+func leaveStep(action api.Action, r *resource.Resource, have resource.Observed) resource.Step {
+	loses := action == api.Delete && r.HoldsData
 	return resource.Step{
-		Action: action, Cause: resource.ByCommit, ID: r.ID, Destructive: loses, Reversible: !loses,
+		Action: action, Cause: api.ByCommit, ID: r.ID, Destructive: loses, Reversible: !loses,
 		Intent: resource.Intent{Want: r, Have: have, Applied: r},
 	}
 }

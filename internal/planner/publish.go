@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/approval"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -25,6 +26,9 @@ func (d *draft) publish() {
 		cluster = u.Target.Name
 	}
 	d.plan.Digest = d.State.Keyed(approval.Digest(d.unit, steps))
+	for _, step := range steps {
+		d.plan.Steps = append(d.plan.Steps, Public(step, cluster))
+	}
 	from := d.strictestSource()
 	d.Policy = approval.Policy(d.Approval, from, d.Goal.Content)
 	switch {
@@ -32,10 +36,7 @@ func (d *draft) publish() {
 		// Asking for the rollback covers all of it but what would be lost.
 		d.plan.NeedsApproval = d.Policy != resource.ApproveNever && slices.ContainsFunc(steps, func(s resource.Step) bool { return s.Destructive })
 	case d.Mode != Heal:
-		d.plan.NeedsApproval = approval.Needed(d.Approval, from, d.Goal.Content, steps)
-	}
-	for _, step := range steps {
-		d.plan.Steps = append(d.plan.Steps, Public(step, cluster))
+		d.plan.NeedsApproval = approval.Needed(d.Approval, from, d.Goal.Content, d.plan.Steps)
 	}
 	d.Work.Plan = d.plan
 }
@@ -66,13 +67,12 @@ func containerRank(step resource.Step) int {
 
 // Public returns a step without the bodies that it was computed from, and with
 // the values that came from a secret masked.
-func Public(step resource.Step, cluster string) resource.Step {
+func Public(step resource.Step, cluster string) api.Step {
 	in := step.Intent
 	sensitive := in.Want.Sensitive
 	if in.Applied != nil {
 		sensitive = slices.Concat(sensitive, in.Applied.Sensitive)
 	}
-	step.Cluster, step.Intent = cluster, resource.Intent{Have: resource.Observed{UID: in.Have.UID}}
 	step.Changes = slices.Clone(step.Changes)
 	for i := range step.Changes {
 		c := &step.Changes[i]
@@ -80,7 +80,11 @@ func Public(step resource.Step, cluster string) resource.Step {
 			c.From, c.To, c.Sensitive = nil, nil, true
 		}
 	}
-	return step
+	return api.Step{
+		Action: step.Action, Cause: step.Cause, ObjectID: step.ID, UID: in.Have.UID, Cluster: cluster,
+		Destructive: step.Destructive, Reversible: step.Reversible, Unchecked: step.Unchecked,
+		Changes: step.Changes, Consequences: step.Consequences, Warnings: step.Warnings,
+	}
 }
 
 // below reports whether a field path is another, or inside it. Two paths into

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -22,7 +23,7 @@ type Undoing struct {
 }
 
 // Undo plans the way back from a unit's open attempt.
-func (p *Planner) Undo(ctx context.Context, unit string) (Undoing, error) {
+func (p *Planner) Undo(ctx context.Context, unit api.UnitID) (Undoing, error) {
 	rec := p.State.Unit(unit)
 	touches := journal.InOrder(rec.Touched())
 	resources := make([]*resource.Resource, len(touches))
@@ -55,7 +56,7 @@ func (p *Planner) Undo(ctx context.Context, unit string) (Undoing, error) {
 			if kept(r) || underKept[r.ID] {
 				u.Kept = append(u.Kept, fmt.Sprintf("%s: a rollback does not delete what holds data or is marked to be kept, nor what that stands on", r.ID))
 			} else {
-				e.Fate, e.Undone = resource.Delete, true
+				e.Fate, e.Undone = api.Delete, true
 			}
 			if r.Intercepts || madeWay {
 				u.First = append(u.First, e)

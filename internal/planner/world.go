@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -24,18 +25,18 @@ type World struct {
 	Desired *resource.Desired
 
 	// Refused lists the units whose cluster is not the one that it was.
-	Refused []string
+	Refused []api.UnitID
 
 	loaded time.Time
 	state  *journal.Journal
-	units  map[string]*resource.Unit
+	units  map[api.UnitID]*resource.Unit
 	// order lists the commit's units, each after those that it needs.
-	order []string
+	order []api.UnitID
 	// wanters lists, in that order, the units whose content owns an object, and
 	// users those whose content only needs it.
-	wanters, users map[resource.ID][]string
+	wanters, users map[resource.ID][]api.UnitID
 	containers     map[container]*resource.Resource
-	dependents     map[string][]string
+	dependents     map[api.UnitID][]api.UnitID
 	// unrendered lists the units whose content is not known.
 	unrendered []*resource.Unit
 }
@@ -49,11 +50,11 @@ type container struct {
 func NewWorld(revision string, desired *resource.Desired, state *journal.Journal) *World {
 	w := &World{
 		Revision: revision, Desired: desired, loaded: time.Now(), state: state,
-		units:      map[string]*resource.Unit{},
-		wanters:    map[resource.ID][]string{},
-		users:      map[resource.ID][]string{},
+		units:      map[api.UnitID]*resource.Unit{},
+		wanters:    map[resource.ID][]api.UnitID{},
+		users:      map[resource.ID][]api.UnitID{},
 		containers: map[container]*resource.Resource{},
-		dependents: map[string][]string{},
+		dependents: map[api.UnitID][]api.UnitID{},
 	}
 	if desired == nil {
 		return w
@@ -67,14 +68,14 @@ func NewWorld(revision string, desired *resource.Desired, state *journal.Journal
 		}
 		w.units[u.ID] = u
 	}
-	seen := map[string]bool{}
+	seen := map[api.UnitID]bool{}
 	for _, u := range desired.Units {
 		w.add(u.ID, seen)
 	}
 	return w
 }
 
-func (w *World) add(id string, seen map[string]bool) {
+func (w *World) add(id api.UnitID, seen map[api.UnitID]bool) {
 	u := w.units[id]
 	if u == nil || seen[id] {
 		return
@@ -108,8 +109,8 @@ func (w *World) add(id string, seen map[string]bool) {
 
 // movedClusters finds the names that now reach another cluster than the one in
 // which the state has objects.
-func movedClusters(desired *resource.Desired, state *journal.Journal) map[string]*resource.Block {
-	moved := map[string]*resource.Block{}
+func movedClusters(desired *resource.Desired, state *journal.Journal) map[string]*api.Block {
+	moved := map[string]*api.Block{}
 	pins := state.Meta().Clusters
 	for _, u := range desired.Units {
 		pin, pinned := pins[u.Target.Name]
@@ -118,7 +119,7 @@ func movedClusters(desired *resource.Desired, state *journal.Journal) map[string
 		}
 		moved[u.Target.Name] = nil
 		if ScopesInUse(state)[pin.Scope] {
-			moved[u.Target.Name] = &resource.Block{Reason: "ClusterChanged", Message: fmt.Sprintf(
+			moved[u.Target.Name] = &api.Block{Reason: "ClusterChanged", Message: fmt.Sprintf(
 				"cluster %s is not the one that this agent manages (its kube-system UID is %s, and was %s); "+
 					"restore the credentials, or `windlass forget` its units to start afresh", u.Target.Name, u.Scope, pin.Scope)}
 		}
@@ -146,13 +147,13 @@ func ScopesInUse(state *journal.Journal) map[string]bool {
 }
 
 // Unit returns what the commit says of a unit, or nil.
-func (w *World) Unit(id string) *resource.Unit { return w.units[id] }
+func (w *World) Unit(id api.UnitID) *resource.Unit { return w.units[id] }
 
 // Units lists this agent's units in dependency order, then those that only the
 // state has, in the order of their removal.
-func (w *World) Units() []string {
-	var gone []string
-	seen := map[string]bool{}
+func (w *World) Units() []api.UnitID {
+	var gone []api.UnitID
+	seen := map[api.UnitID]bool{}
 	var visit func(rec *journal.Unit)
 	visit = func(rec *journal.Unit) {
 		if u := w.units[rec.ID]; seen[rec.ID] || u != nil && !u.Foreign || !w.state.Has(rec.ID) {
@@ -172,10 +173,10 @@ func (w *World) Units() []string {
 }
 
 // Dependents lists the units that need a unit.
-func (w *World) Dependents(id string) []string { return w.dependents[id] }
+func (w *World) Dependents(id api.UnitID) []api.UnitID { return w.dependents[id] }
 
 // Left reports whether a unit is known to be no longer this agent's in git.
-func (w *World) Left(id string) bool {
+func (w *World) Left(id api.UnitID) bool {
 	if u := w.units[id]; u != nil {
 		return u.Foreign
 	}
@@ -183,12 +184,12 @@ func (w *World) Left(id string) bool {
 }
 
 // Pause returns what keeps a unit from being written, or nil.
-func (w *World) Pause(id string) *journal.Pause {
+func (w *World) Pause(id api.UnitID) *api.Pause {
 	if pause := w.state.Unit(id).Pause; pause != nil {
 		return pause
 	}
 	if u := w.units[id]; u != nil && u.Disabled {
-		return &journal.Pause{By: "git", Reason: "its Environment is disabled"}
+		return &api.Pause{By: "git", Reason: "its Environment is disabled"}
 	}
 	return nil
 }
@@ -210,7 +211,7 @@ type Goal struct {
 
 // Committed returns the content that the commit gives a unit, or nil if it is
 // not known. "Removed" counts as content.
-func (w *World) Committed(id string) *resource.Content {
+func (w *World) Committed(id api.UnitID) *resource.Content {
 	if w.Left(id) {
 		removed := &resource.Content{Digest: Removed, Objects: Removed}
 		if rec := w.state.Unit(id); rec.LastGood() != nil {
@@ -227,10 +228,10 @@ func (w *World) Committed(id string) *resource.Content {
 }
 
 // Goal returns the content that a unit should reach.
-func (w *World) Goal(id string) Goal {
+func (w *World) Goal(id api.UnitID) Goal {
 	rec := w.state.Unit(id)
 	goal := Goal{Content: w.Committed(id), Revision: w.Revision}
-	implicit := id == resource.ImplicitApp && !rec.Declared && (len(rec.Good) > 0 || rec.Attempt != nil)
+	implicit := id == api.ImplicitApp && !rec.Declared && (len(rec.Good) > 0 || rec.Attempt != nil)
 	goal.HandOver = w.Left(id) && w.units[id] != nil || implicit && w.Desired != nil && w.Desired.Declared
 	if rec.Hold == nil || rec.Hold.Digest == "" || goal.Content != nil && goal.Content.Digest != rec.Hold.Digest {
 		return goal
@@ -243,7 +244,7 @@ func (w *World) Goal(id string) Goal {
 }
 
 // Changes reports whether reaching the goal may take more than healing.
-func (w *World) Changes(id string, goal Goal) bool {
+func (w *World) Changes(id api.UnitID, goal Goal) bool {
 	if goal.Content == nil || goal.Held {
 		return false
 	}
@@ -276,7 +277,7 @@ func (w *World) Changes(id string, goal Goal) bool {
 }
 
 // Finished reports whether a unit that left git has nothing more to be recorded.
-func (w *World) Finished(id string) bool {
+func (w *World) Finished(id api.UnitID) bool {
 	rec := w.state.Unit(id)
 	good := rec.LastGood()
 	return w.Left(id) && rec.Attempt == nil && len(rec.Inventory) == 0 && (good == nil || good.Digest == Removed) &&

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
-	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // App is an App in one Environment.
@@ -94,19 +94,19 @@ func (e *Environment) Inputs(app *App) (apps []App) {
 }
 
 // Describe returns where the Apps' workloads and the Environment's Prometheus answer.
-func (e *Environment) Describe() (apps []resource.AppInfo, prometheus string) {
+func (e *Environment) Describe() (apps []api.AppInfo, prometheus string) {
 	for _, name := range e.names {
 		app := e.apps[name]
-		info := resource.AppInfo{Name: name}
+		info := api.AppInfo{Name: name}
 		for i := range app.Spec.Workloads {
 			w := &app.Spec.Workloads[i]
-			endpoint := resource.Endpoint{Name: name + "-" + w.Name}
+			endpoint := api.Endpoint{Name: name + "-" + w.Name}
 			if public, private := e.ports(w); public+private > 0 {
 				endpoint.Hostname, endpoint.Port = hostname(app.Namespace, endpoint.Name), cmp.Or(public, private)
 			}
 			info.Workloads = append(info.Workloads, endpoint)
 		}
-		slices.SortFunc(info.Workloads, func(a, b resource.Endpoint) int { return strings.Compare(a.Name, b.Name) })
+		slices.SortFunc(info.Workloads, func(a, b api.Endpoint) int { return strings.Compare(a.Name, b.Name) })
 		apps = append(apps, info)
 	}
 	if e.Spec.Providers.Metrics.Deploy {

@@ -14,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -300,6 +301,6 @@ func TestSourceWorkloadGetsTheConfigItAsksFor(t *testing.T) {
 func TestEnvironmentDescribesItsApps(t *testing.T) {
 	apps, prometheus := newScene(t, "providers: {metrics: {mode: prometheus, deploy: true}}",
 		"b: source: a", "a: workloads: [{name: web, image: i, expose: [private, public]}, {name: idle, image: i}]").env.Describe()
-	same(t, []resource.AppInfo{{Name: "a", Workloads: []resource.Endpoint{{Name: "a-idle"}, {Name: "a-web", Hostname: "a-web.prod.svc", Port: 8000}}}, {Name: "b"}}, apps)
+	same(t, []api.AppInfo{{Name: "a", Workloads: []api.Endpoint{{Name: "a-idle"}, {Name: "a-web", Hostname: "a-web.prod.svc", Port: 8000}}}, {Name: "b"}}, apps)
 	same(t, "http://prod-prometheus.prod.svc:9090", prometheus)
 }

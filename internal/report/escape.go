@@ -18,7 +18,8 @@ import (
 // Line makes s one line that a terminal or a commit message shows as it is.
 // Line breaks become spaces, and characters that would move the cursor, reorder
 // the text or not show at all are spelled out.
-func Line(s string) string {
+func Line[S ~string](text S) string {
+	s := string(text)
 	var b strings.Builder
 	for _, r := range strings.ReplaceAll(s, "\r\n", "\n") {
 		switch {
@@ -115,7 +116,8 @@ func startsList(word string) bool {
 }
 
 // Code makes s a Markdown code span.
-func Code(s string) string {
+func Code[S ~string](text S) string {
+	s := string(text)
 	s = strings.TrimSpace(Line(s))
 	if s == "" {
 		return ""

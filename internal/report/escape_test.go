@@ -15,7 +15,7 @@ import (
 	markup "github.com/yuin/goldmark/renderer/html"
 	"sigs.k8s.io/yaml"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -63,20 +63,20 @@ func FuzzMarkdownReadsBackAsTheSameText(f *testing.F) {
 }
 
 // filled puts s wherever a repository or a cluster has a say.
-func filled(s string) (*resource.Plan, *journal.Status, *resource.Desired) {
-	changed := step(resource.Update, s, s, resource.Change{Path: s, From: quoted(s), To: quoted(s + "\n" + s), Manager: s})
+func filled(s string) (*api.Plan, *api.Status, *resource.Desired) {
+	changed := step(api.Update, s, s, api.Change{Path: s, From: quoted(s), To: quoted(s + "\n" + s), Manager: s})
 	changed.Destructive, changed.Consequences = true, []string{s}
-	unit := resource.UnitPlan{ID: s, Digest: s, NeedsApproval: true, Errors: []string{s}, Notes: []string{s}, Steps: []resource.Step{changed}}
-	needs := []resource.Dependency{{Unit: "env/" + s, Wait: resource.After}}
-	u := journal.UnitStatus{State: journal.AwaitingApproval, Reason: s, Message: s, AppliedRevision: s, HeldRevision: s, Cluster: s, Plan: &unit, Needs: needs,
-		Evidence: []resource.Evidence{{Object: s, Container: s, Reason: s, Message: s, Events: []string{s, s}}}, Components: []journal.Component{{Object: s, Message: s}},
-		Left: []string{s}, Pending: []string{s}, Kept: []string{s}, Drift: []journal.Drift{{Object: s, Field: s, Manager: s}}, Pause: &journal.Pause{By: s, Reason: s},
-		Info: resource.Info{Version: s, Description: s, Owners: []string{s}, Notes: s, Namespace: s, Warnings: []string{s}, Prometheus: s,
-			Links: []resource.Link{{Title: s, URL: "https://wiki.example.com/"}, {Title: s, URL: "javascript:" + s}},
-			Apps:  []resource.AppInfo{{Name: s, Workloads: []resource.Endpoint{{Name: s, Hostname: s}}}}}}
-	return &resource.Plan{Errors: []string{s}, Units: []resource.UnitPlan{unit}},
-		&journal.Status{Revision: s, State: u.State, Errors: []string{s}, Kept: []string{s}, Units: map[string]journal.UnitStatus{s: u, "env/" + s: u}},
-		&resource.Desired{Units: []*resource.Unit{{ID: s, Needs: needs}, {ID: "env/" + s}}}
+	unit := api.UnitPlan{ID: api.UnitID(s), Digest: s, NeedsApproval: true, Errors: []string{s}, Notes: []string{s}, Steps: []api.Step{changed}}
+	needs := []api.Dependency{{Unit: api.UnitID("env/" + s), Wait: api.After}}
+	u := api.UnitStatus{State: api.AwaitingApproval, Reason: api.Reason(s), Message: s, AppliedRevision: s, HeldRevision: s, Cluster: s, Plan: &unit, Needs: needs,
+		Evidence: []api.Evidence{{Object: s, Container: s, Reason: s, Message: s, Events: []string{s, s}}}, Components: []api.Component{{Object: s, Message: s}},
+		Left: []string{s}, Pending: []string{s}, Kept: []string{s}, Drift: []api.Drift{{Object: s, Field: s, Manager: s}}, Pause: &api.Pause{By: s, Reason: s},
+		Info: api.Info{Version: s, Description: s, Owners: []string{s}, Notes: s, Namespace: s, Warnings: []string{s}, Prometheus: s,
+			Links: []api.Link{{Title: s, URL: "https://wiki.example.com/"}, {Title: s, URL: "javascript:" + s}},
+			Apps:  []api.AppInfo{{Name: s, Workloads: []api.Endpoint{{Name: s, Hostname: s}}}}}}
+	return &api.Plan{Errors: []string{s}, Units: []api.UnitPlan{unit}},
+		&api.Status{Revision: s, State: u.State, Errors: []string{s}, Kept: []string{s}, Units: map[api.UnitID]api.UnitStatus{api.UnitID(s): u, api.EnvID(s): u}},
+		&resource.Desired{Units: []*resource.Unit{{ID: api.UnitID(s), Needs: needs}, {ID: api.UnitID("env/" + s)}}}
 }
 
 func TestForeignTextStaysText(t *testing.T) {
@@ -99,7 +99,7 @@ func TestForeignTextStaysText(t *testing.T) {
 		var progress strings.Builder
 		NewProgress(&progress, Style{}, nil).Update(status)
 		NewProgress(&progress, Style{}, func() (int, int) { return 200, 50 }).Update(status)
-		for i, out := range []string{text, PlanText(plan, Style{}), StatusText(status, Style{}), UnitText(s, status.Units[s], Style{}), progress.String(),
+		for i, out := range []string{text, PlanText(plan, Style{}), StatusText(status, Style{}), UnitText(api.UnitID(s), status.Units[api.UnitID(s)], Style{}), progress.String(),
 			GraphText(graph), GraphDOT(graph), GraphMermaid(graph), must(PlanJSON(plan)), must(StatusJSON(status))} {
 			if strings.ContainsAny(out, "\x1b\r\u009b\u202e\u2028") || !utf8.ValidString(out) {
 				t.Errorf("%q reaches the terminal through view %d", s, i)

@@ -4,20 +4,22 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // node is a unit in a drawing.
 type node struct {
-	id, note string
-	color    color
-	needs    []resource.Dependency
+	id    api.UnitID
+	note  string
+	color color
+	needs []api.Dependency
 }
 
 // edge runs from the node that goes first to the one that waits.
 type edge struct {
 	from, to int
-	resource.Dependency
+	api.Dependency
 }
 
 func nodesOf(d *resource.Desired) []node {
@@ -38,7 +40,7 @@ func nodesOf(d *resource.Desired) []node {
 
 // edges leaves out those that lead to no node.
 func edges(nodes []node) (out []edge) {
-	place := make(map[string]int, len(nodes))
+	place := make(map[api.UnitID]int, len(nodes))
 	for i, n := range nodes {
 		place[n.id] = i
 	}
@@ -52,7 +54,7 @@ func edges(nodes []node) (out []edge) {
 	return out
 }
 
-func edgeLabel(d resource.Dependency) string {
+func edgeLabel(d api.Dependency) string {
 	if d.Soak <= 0 {
 		return string(d.Wait)
 	}
@@ -90,7 +92,7 @@ func GraphText(d *resource.Desired) string {
 		}
 		b.WriteString("\n")
 		for _, need := range n.needs {
-			b.WriteString(Line("  needs "+need.Unit+" ("+edgeLabel(need)+")") + "\n")
+			b.WriteString(Line("  needs "+string(need.Unit)+" ("+edgeLabel(need)+")") + "\n")
 		}
 	}
 	for i := range nodes {
@@ -108,14 +110,14 @@ func mermaid(nodes []node) string {
 	painted := map[color][]string{}
 	for i, n := range nodes {
 		// Nodes are numbered, so that no id is ever read as syntax.
-		fmt.Fprintf(&b, "  u%d[\"%s\"]\n", i, join("<br>", entities(n.id, "#%d;"), entities(n.note, "#%d;")))
+		fmt.Fprintf(&b, "  u%d[\"%s\"]\n", i, join("<br>", entities(string(n.id), "#%d;"), entities(n.note, "#%d;")))
 		painted[n.color] = append(painted[n.color], fmt.Sprint("u", i))
 	}
 	for _, e := range edges(nodes) {
 		switch e.Wait {
-		case resource.Foundation:
+		case api.Foundation:
 			fmt.Fprintf(&b, "  u%d -.-> u%d\n", e.from, e.to)
-		case resource.DependsOn:
+		case api.DependsOn:
 			fmt.Fprintf(&b, "  u%d --> u%d\n", e.from, e.to)
 		default:
 			fmt.Fprintf(&b, "  u%d ==>|\"%s\"| u%d\n", e.from, entities(edgeLabel(e.Dependency), "#%d;"), e.to)
@@ -144,9 +146,9 @@ func GraphDOT(d *resource.Desired) string {
 	for _, e := range edges(nodes) {
 		attributes := ` [style=bold, label="` + escape(Line(edgeLabel(e.Dependency))) + `"]`
 		switch e.Wait {
-		case resource.Foundation:
+		case api.Foundation:
 			attributes = " [style=dashed]"
-		case resource.DependsOn:
+		case api.DependsOn:
 			attributes = ""
 		}
 		fmt.Fprintf(&b, "  u%d -> u%d%s;\n", e.from, e.to, attributes)

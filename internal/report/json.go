@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"unicode/utf16"
 
-	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // documentVersion is the version of both JSON documents.
 const documentVersion = 1
 
 // PlanJSON is the document that `plan -o json` prints.
-func PlanJSON(plan *resource.Plan) ([]byte, error) {
-	doc := resource.Plan{Version: documentVersion, Errors: plan.Errors, Units: []resource.UnitPlan{}}
+func PlanJSON(plan *api.Plan) ([]byte, error) {
+	doc := api.Plan{Version: documentVersion, Errors: plan.Errors, Units: []api.UnitPlan{}}
 	for _, u := range plan.Units {
 		doc.Units = append(doc.Units, publishable(u))
 	}
@@ -23,10 +22,10 @@ func PlanJSON(plan *resource.Plan) ([]byte, error) {
 }
 
 // StatusJSON is the document status.json.
-func StatusJSON(s *journal.Status) ([]byte, error) {
+func StatusJSON(s *api.Status) ([]byte, error) {
 	doc := *s
 	doc.Version = documentVersion
-	doc.Units = make(map[string]journal.UnitStatus, len(s.Units))
+	doc.Units = make(map[api.UnitID]api.UnitStatus, len(s.Units))
 	for id, u := range s.Units {
 		if u.Plan != nil {
 			u.Plan = new(publishable(*u.Plan))
@@ -38,11 +37,11 @@ func StatusJSON(s *journal.Status) ([]byte, error) {
 
 // publishable copies a plan with lists that scripts can always iterate, and
 // with no value where one is sensitive.
-func publishable(u resource.UnitPlan) resource.UnitPlan {
+func publishable(u api.UnitPlan) api.UnitPlan {
 	u.Errors = append([]string{}, u.Errors...)
-	u.Steps = append([]resource.Step{}, u.Steps...)
+	u.Steps = append([]api.Step{}, u.Steps...)
 	for i := range u.Steps {
-		changes := append([]resource.Change{}, u.Steps[i].Changes...)
+		changes := append([]api.Change{}, u.Steps[i].Changes...)
 		for j, c := range changes {
 			if c.Sensitive {
 				changes[j].From, changes[j].To = nil, nil

@@ -5,30 +5,30 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // HasChanges reports whether a plan has a step.
-func HasChanges(plan *resource.Plan) bool {
-	return slices.ContainsFunc(plan.Units, func(u resource.UnitPlan) bool { return len(u.Steps) > 0 })
+func HasChanges(plan *api.Plan) bool {
+	return slices.ContainsFunc(plan.Units, func(u api.UnitPlan) bool { return len(u.Steps) > 0 })
 }
 
 // HasErrors reports whether a plan, or a unit in it, has an error.
-func HasErrors(plan *resource.Plan) bool { return len(planErrors(plan)) > 0 }
+func HasErrors(plan *api.Plan) bool { return len(planErrors(plan)) > 0 }
 
-func planErrors(plan *resource.Plan) []string {
+func planErrors(plan *api.Plan) []string {
 	errs := slices.Clone(plan.Errors)
 	for _, u := range plan.Units {
 		for _, e := range u.Errors {
-			errs = append(errs, u.ID+": "+e)
+			errs = append(errs, string(u.ID)+": "+e)
 		}
 	}
 	return errs
 }
 
 // Summary is a plan in one line. It holds counts, and no text from the plan.
-func Summary(plan *resource.Plan) string {
-	var steps []resource.Step
+func Summary(plan *api.Plan) string {
+	var steps []api.Step
 	var units, destructive, irreversible, drift, deferred int
 	for _, u := range plan.Units {
 		steps = append(steps, u.Steps...)
@@ -45,7 +45,7 @@ func Summary(plan *resource.Plan) string {
 		} else if !s.Reversible {
 			irreversible++
 		}
-		if s.Cause == resource.ByDrift {
+		if s.Cause == api.ByDrift {
 			drift++
 		}
 	}
@@ -70,13 +70,13 @@ func Summary(plan *resource.Plan) string {
 }
 
 // tally reads "2 to create, 1 to delete".
-func tally(steps []resource.Step) string {
-	counts := map[resource.Action]int{}
+func tally(steps []api.Step) string {
+	counts := map[api.Action]int{}
 	for _, s := range steps {
 		counts[s.Action]++
 	}
 	var parts []string
-	for _, a := range []resource.Action{resource.Create, resource.Update, resource.Adopt, resource.Replace, resource.Delete, resource.Forget, resource.Run, resource.Refresh} {
+	for _, a := range []api.Action{api.Create, api.Update, api.Adopt, api.Replace, api.Delete, api.Forget, api.Run, api.Refresh} {
 		if counts[a] > 0 {
 			parts = append(parts, fmt.Sprintf("%d to %s", counts[a], a))
 		}
@@ -85,7 +85,7 @@ func tally(steps []resource.Step) string {
 }
 
 // risk says why a step is listed ahead of the others, if it is.
-func risk(s resource.Step) string {
+func risk(s api.Step) string {
 	switch {
 	case s.Destructive && !s.Reversible:
 		return "destructive, irreversible"
@@ -99,8 +99,8 @@ func risk(s resource.Step) string {
 
 // riskyStep is a step that a reader must not miss.
 type riskyStep struct {
-	unit string
-	resource.Step
+	unit api.UnitID
+	api.Step
 }
 
 func (r riskyStep) remarks() string {
@@ -108,7 +108,7 @@ func (r riskyStep) remarks() string {
 }
 
 // riskySteps lists the destructive steps, then the irreversible ones.
-func riskySteps(plan *resource.Plan) []riskyStep {
+func riskySteps(plan *api.Plan) []riskyStep {
 	var destructive, irreversible []riskyStep
 	for _, u := range plan.Units {
 		for _, s := range u.Steps {
@@ -124,12 +124,12 @@ func riskySteps(plan *resource.Plan) []riskyStep {
 
 // byCause parts what the commit changes from what puts drift right. Notes go
 // with the former, unless the unit has only drift.
-func byCause(plan *resource.Plan) (commit, drift []resource.UnitPlan) {
+func byCause(plan *api.Plan) (commit, drift []api.UnitPlan) {
 	for _, u := range plan.Units {
-		own, drifted := u, resource.UnitPlan{ID: u.ID}
+		own, drifted := u, api.UnitPlan{ID: u.ID}
 		own.Steps = nil
 		for _, s := range u.Steps {
-			if s.Cause == resource.ByDrift {
+			if s.Cause == api.ByDrift {
 				drifted.Steps = append(drifted.Steps, s)
 			} else {
 				own.Steps = append(own.Steps, s)
@@ -148,7 +148,7 @@ func byCause(plan *resource.Plan) (commit, drift []resource.UnitPlan) {
 	return commit, drift
 }
 
-func unitNotes(u resource.UnitPlan) (notes []string) {
+func unitNotes(u api.UnitPlan) (notes []string) {
 	if u.Removed {
 		notes = append(notes, "This unit left git.")
 	}
@@ -170,7 +170,7 @@ const (
 )
 
 // PlanText draws a plan for a terminal.
-func PlanText(plan *resource.Plan, style Style) string {
+func PlanText(plan *api.Plan, style Style) string {
 	var b strings.Builder
 	b.WriteString(style.paint(bold, Summary(plan)) + "\n")
 	if errs := planErrors(plan); len(errs) > 0 {
@@ -198,7 +198,7 @@ func PlanText(plan *resource.Plan, style Style) string {
 	return b.String()
 }
 
-func unitPlanText(u resource.UnitPlan, style Style) string {
+func unitPlanText(u api.UnitPlan, style Style) string {
 	var b strings.Builder
 	b.WriteString("\n" + style.paint(bold, Line(u.ID)) + "\n")
 	for _, n := range unitNotes(u) {

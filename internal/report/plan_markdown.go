@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // MarkdownOptions fit a plan into a comment.
@@ -24,7 +24,7 @@ type section struct {
 
 // PlanMarkdown draws a plan with each unit's steps folded. Over the limit it
 // leaves out whole units. Destructive steps go last, and are then still counted.
-func PlanMarkdown(plan *resource.Plan, options MarkdownOptions) string {
+func PlanMarkdown(plan *api.Plan, options MarkdownOptions) string {
 	risky := section{heading: "\n#### " + riskyTitle + "\n\n", noun: "destructive or irreversible step"}
 	for _, r := range riskySteps(plan) {
 		risky.parts = append(risky.parts, fmt.Sprintf("- **%s** %s in %s (%s)\n",
@@ -95,7 +95,7 @@ func cutPlan(summary string, sections []section, options MarkdownOptions) string
 	return out
 }
 
-func foldAll(units []resource.UnitPlan) []string {
+func foldAll(units []api.UnitPlan) []string {
 	parts := make([]string, len(units))
 	for i, u := range units {
 		parts[i] = fold(u)
@@ -103,7 +103,7 @@ func foldAll(units []resource.UnitPlan) []string {
 	return parts
 }
 
-func fold(u resource.UnitPlan) string {
+func fold(u api.UnitPlan) string {
 	title := []string{tally(u.Steps)}
 	if u.Removed {
 		title = append(title, "removed")
@@ -118,7 +118,7 @@ func fold(u resource.UnitPlan) string {
 		title = append(title, Count(len(u.Notes), "note"))
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "\n<details><summary>%s: %s</summary>\n\n", htmlCode(u.ID), join("; ", title...))
+	fmt.Fprintf(&b, "\n<details><summary>%s: %s</summary>\n\n", htmlCode(string(u.ID)), join("; ", title...))
 	for _, n := range unitNotes(u) {
 		b.WriteString(Markdown(n) + "\n\n")
 	}
@@ -128,7 +128,7 @@ func fold(u resource.UnitPlan) string {
 	return b.String() + "</details>\n"
 }
 
-func diffOf(steps []resource.Step) (out []string) {
+func diffOf(steps []api.Step) (out []string) {
 	for _, s := range steps {
 		for _, l := range stepLines(s, true) {
 			out = append(out, l.fenced())

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // maxRoutineLines is how many untroubled units one update names, off a terminal.
@@ -22,7 +22,7 @@ type Progress struct {
 	size  func() (cols, rows int)
 
 	mu     sync.Mutex
-	last   *journal.Status
+	last   *api.Status
 	closed bool
 	// drawn holds the lines that are on the screen.
 	drawn []string
@@ -31,11 +31,11 @@ type Progress struct {
 // NewProgress draws on w. The size of its terminal is asked before each
 // drawing; size is nil if w is not a terminal.
 func NewProgress(w io.Writer, style Style, size func() (cols, rows int)) *Progress {
-	return &Progress{w: w, style: style, size: size, last: &journal.Status{}}
+	return &Progress{w: w, style: style, size: size, last: &api.Status{}}
 }
 
 // Update shows a status, which must not be changed afterwards.
-func (p *Progress) Update(s *journal.Status) {
+func (p *Progress) Update(s *api.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -87,12 +87,12 @@ func (p *Progress) draw(frame []string) string {
 
 // frame fits the terminal, because a line that wrapped or scrolled away could
 // not be erased again.
-func (p *Progress) frame(s *journal.Status) []string {
+func (p *Progress) frame(s *api.Status) []string {
 	cols, height := p.size()
 	cols, height = max(cols-1, 1), max(height-1, 1)
 	head := headline(s)
 	// A unit that waits for one under way is no verdict yet.
-	if s.State == journal.Blocked && !s.Settled && s.Revision != "" {
+	if s.State == api.Blocked && !s.Settled && s.Revision != "" {
 		head = "Working on " + Short(s.Revision) + ": " + census(s.Units)
 	}
 	frame := []string{p.style.paint(bold, clip(head, cols))}
@@ -117,7 +117,7 @@ func (p *Progress) frame(s *journal.Status) []string {
 	return frame[:min(len(frame), height)]
 }
 
-func (p *Progress) changes(s *journal.Status) (out []string) {
+func (p *Progress) changes(s *api.Status) (out []string) {
 	if s.Revision != p.last.Revision {
 		out = append(out, "revision "+Short(s.Revision))
 	}
@@ -126,7 +126,7 @@ func (p *Progress) changes(s *journal.Status) (out []string) {
 			out = append(out, p.style.paint(red, "error: ")+Line(e))
 		}
 	}
-	changed, routine := map[string]journal.UnitStatus{}, map[string]journal.UnitStatus{}
+	changed, routine := map[api.UnitID]api.UnitStatus{}, map[api.UnitID]api.UnitStatus{}
 	for id, u := range s.Units {
 		switch was := p.last.Units[id]; {
 		case u.State == was.State && why(u) == why(was):

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -30,60 +30,60 @@ func quoted(s string) json.RawMessage {
 	return b
 }
 
-func step(action resource.Action, kind, name string, changes ...resource.Change) resource.Step {
-	return resource.Step{Action: action, Cause: resource.ByCommit, Cluster: "local", Reversible: true, Changes: changes,
-		ID: resource.ID{Provider: resource.Kubernetes, Kind: kind, Namespace: "shop", Name: name}}
+func step(action api.Action, kind, name string, changes ...api.Change) api.Step {
+	return api.Step{Action: action, Cause: api.ByCommit, Cluster: "local", Reversible: true, Changes: changes,
+		ObjectID: resource.ID{Provider: resource.Kubernetes, Kind: kind, Namespace: "shop", Name: name}}
 }
 
-func removal() resource.UnitPlan {
-	claim := step(resource.Delete, "PersistentVolumeClaim", "uploads")
+func removal() api.UnitPlan {
+	claim := step(api.Delete, "PersistentVolumeClaim", "uploads")
 	claim.Destructive, claim.Reversible, claim.Consequences = true, false, []string{"deletes its volume"}
-	return resource.UnitPlan{ID: "app/prod/legacy", Digest: "3f9a1c0e", Removed: true, NeedsApproval: true, Steps: []resource.Step{claim}}
+	return api.UnitPlan{ID: "app/prod/legacy", Digest: "3f9a1c0e", Removed: true, NeedsApproval: true, Steps: []api.Step{claim}}
 }
 
-func samplePlan() *resource.Plan {
-	web := step(resource.Update, "Deployment", "web",
-		resource.Change{Path: "spec.template.spec.containers[name=web].image", From: quoted("web:1"), To: quoted("web:2")},
-		resource.Change{Path: "spec.paused", From: json.RawMessage("true")},
-		resource.Change{Path: "spec.minReadySeconds", To: json.RawMessage("5")})
+func samplePlan() *api.Plan {
+	web := step(api.Update, "Deployment", "web",
+		api.Change{Path: "spec.template.spec.containers[name=web].image", From: quoted("web:1"), To: quoted("web:2")},
+		api.Change{Path: "spec.paused", From: json.RawMessage("true")},
+		api.Change{Path: "spec.minReadySeconds", To: json.RawMessage("5")})
 	web.Consequences = []string{"restarts 6 pods"}
-	migrate := step(resource.Run, "Job", "migrate")
+	migrate := step(api.Run, "Job", "migrate")
 	migrate.Reversible = false
-	scaled := step(resource.Update, "Deployment", "worker",
-		resource.Change{Path: "spec.replicas", From: json.RawMessage("9"), To: json.RawMessage("3"), Manager: "kubectl", Time: noon()})
-	scaled.Cause = resource.ByDrift
-	return &resource.Plan{Errors: []string{"apps/new.yaml:3: unknown field"}, Units: []resource.UnitPlan{
-		{ID: "app/prod/orders", Digest: "77aa", Notes: []string{"Secret shop/old is deleted once the rest is healthy"}, Steps: []resource.Step{
-			step(resource.Update, "ConfigMap", "settings", resource.Change{Path: `data["app.conf"]`,
+	scaled := step(api.Update, "Deployment", "worker",
+		api.Change{Path: "spec.replicas", From: json.RawMessage("9"), To: json.RawMessage("3"), Manager: "kubectl", Time: noon()})
+	scaled.Cause = api.ByDrift
+	return &api.Plan{Errors: []string{"apps/new.yaml:3: unknown field"}, Units: []api.UnitPlan{
+		{ID: "app/prod/orders", Digest: "77aa", Notes: []string{"Secret shop/old is deleted once the rest is healthy"}, Steps: []api.Step{
+			step(api.Update, "ConfigMap", "settings", api.Change{Path: `data["app.conf"]`,
 				From: quoted("a=1\nb=2\nc=3\nd=4\ne=5\nf=6\ng=7\n"), To: quoted("a=1\nb=2\nc=3\nd=4\ne=50\nf=6\ng=7\n")}),
-			step(resource.Update, "Secret", "db", resource.Change{Path: "data.password", Sensitive: true, From: quoted("hunter2"), To: quoted("hunter3")}),
+			step(api.Update, "Secret", "db", api.Change{Path: "data.password", Sensitive: true, From: quoted("hunter2"), To: quoted("hunter3")}),
 			migrate, web, scaled,
-			step(resource.Create, "Service", "web", resource.Change{Path: "spec.ports", To: json.RawMessage(`[{"port":80}]`)}),
+			step(api.Create, "Service", "web", api.Change{Path: "spec.ports", To: json.RawMessage(`[{"port":80}]`)}),
 		}},
-		{ID: "app/prod/search", Deferred: true, Steps: []resource.Step{step(resource.Create, "ConfigMap", "search", resource.Change{Path: "data.host", Unknown: true})}},
+		{ID: "app/prod/search", Deferred: true, Steps: []api.Step{step(api.Create, "ConfigMap", "search", api.Change{Path: "data.host", Unknown: true})}},
 		{ID: "app/prod/broken", Errors: []string{"apps/broken.yaml:7: no such App"}},
 		removal(),
 	}}
 }
 
-func sampleStatus() *journal.Status {
-	env := resource.Dependency{Unit: "env/prod", Wait: resource.Foundation}
-	return &journal.Status{Revision: newCommit, State: journal.RolledBack, Settled: true, Kept: []string{"PersistentVolumeClaim shop/archive"}, Units: map[string]journal.UnitStatus{
-		"env/prod": {State: journal.Healthy, AppliedRevision: oldCommit, HealthySince: noon(), Cluster: "local", Workloads: journal.Count{Ready: 3, Total: 3},
-			Info: resource.Info{Namespace: "shop", Apps: []resource.AppInfo{{Name: "orders", Workloads: []resource.Endpoint{{Name: "web", Hostname: "web.shop.svc", Port: 80}}}}}},
-		"app/prod/orders": {State: journal.RolledBack, Reason: "ImagePullBackOff", Message: "the change failed and was undone",
-			AppliedRevision: oldCommit, HeldRevision: newCommit, Ready: journal.Count{Ready: 2, Total: 2}, Needs: []resource.Dependency{env}, Good: []string{oldCommit},
-			Components: []journal.Component{{Object: "Deployment shop/web", Ready: true}, {Object: "Service shop/web", Ready: true}},
-			Evidence:   []resource.Evidence{{Object: "Deployment shop/web", Container: "web", Reason: "ImagePullBackOff", Message: "cannot pull web:2", Events: []string{"Failed: manifest unknown"}}},
+func sampleStatus() *api.Status {
+	env := api.Dependency{Unit: "env/prod", Wait: api.Foundation}
+	return &api.Status{Revision: newCommit, State: api.RolledBack, Settled: true, Kept: []string{"PersistentVolumeClaim shop/archive"}, Units: map[api.UnitID]api.UnitStatus{
+		"env/prod": {State: api.Healthy, AppliedRevision: oldCommit, HealthySince: noon(), Cluster: "local", Workloads: api.Count{Ready: 3, Total: 3},
+			Info: api.Info{Namespace: "shop", Apps: []api.AppInfo{{Name: "orders", Workloads: []api.Endpoint{{Name: "web", Hostname: "web.shop.svc", Port: 80}}}}}},
+		"app/prod/orders": {State: api.RolledBack, Reason: "ImagePullBackOff", Message: "the change failed and was undone",
+			AppliedRevision: oldCommit, HeldRevision: newCommit, Ready: api.Count{Ready: 2, Total: 2}, Needs: []api.Dependency{env}, Good: []string{oldCommit},
+			Components: []api.Component{{Object: "Deployment shop/web", Ready: true}, {Object: "Service shop/web", Ready: true}},
+			Evidence:   []api.Evidence{{Object: "Deployment shop/web", Container: "web", Reason: "ImagePullBackOff", Message: "cannot pull web:2", Events: []string{"Failed: manifest unknown"}}},
 			Left:       []string{"PersistentVolumeClaim shop/cache"},
-			Info:       resource.Info{Version: "1.4.0", Owners: []string{"@shop/orders"}, Links: []resource.Link{{Title: "Runbook", URL: "https://wiki.example.com/orders"}}}},
-		"app/prod/mail": {State: journal.Blocked, Reason: "Dependency", Message: "waiting for app/prod/orders",
-			Needs: []resource.Dependency{env, {Unit: "app/prod/orders", Wait: resource.DependsOn}}},
-		"app/prod/legacy": {State: journal.AwaitingApproval, Message: "1 destructive step", Plan: new(removal())},
-		"app/prod/search": {State: journal.Paused, Pause: &journal.Pause{By: "ops", Reason: "reindexing", Since: noon()}},
-		"app/prod/worker": {State: journal.Healthy, AppliedRevision: oldCommit, HealthySince: noon(), Pending: []string{"Secret shop/old: a manifest is unreadable"},
-			Drift: []journal.Drift{{Object: "Deployment shop/worker", Field: "spec.replicas", Manager: "kubectl", Time: noon(), Outcome: journal.Healed},
-				{Object: "Service shop/worker", Time: noon(), Outcome: journal.Healed}}},
+			Info:       api.Info{Version: "1.4.0", Owners: []string{"@shop/orders"}, Links: []api.Link{{Title: "Runbook", URL: "https://wiki.example.com/orders"}}}},
+		"app/prod/mail": {State: api.Blocked, Reason: "Dependency", Message: "waiting for app/prod/orders",
+			Needs: []api.Dependency{env, {Unit: "app/prod/orders", Wait: api.DependsOn}}},
+		"app/prod/legacy": {State: api.AwaitingApproval, Message: "1 destructive step", Plan: new(removal())},
+		"app/prod/search": {State: api.Paused, Pause: &api.Pause{By: "ops", Reason: "reindexing", Since: noon()}},
+		"app/prod/worker": {State: api.Healthy, AppliedRevision: oldCommit, HealthySince: noon(), Pending: []string{"Secret shop/old: a manifest is unreadable"},
+			Drift: []api.Drift{{Object: "Deployment shop/worker", Field: "spec.replicas", Manager: "kubectl", Time: noon(), Outcome: api.Healed},
+				{Object: "Service shop/worker", Time: noon(), Outcome: api.Healed}}},
 	}}
 }
 
@@ -96,9 +96,9 @@ func must(document []byte, err error) string {
 
 func TestViewsMatchTheirGoldenFiles(t *testing.T) {
 	graph := &resource.Desired{Units: []*resource.Unit{
-		{ID: "app/prod/web", Needs: []resource.Dependency{{Unit: "env/prod", Wait: resource.Foundation}, {Unit: "app/staging/web", Wait: resource.After, Soak: time.Hour}}},
+		{ID: "app/prod/web", Needs: []api.Dependency{{Unit: "env/prod", Wait: api.Foundation}, {Unit: "app/staging/web", Wait: api.After, Soak: time.Hour}}},
 		{ID: "app/staging/db", Errors: []string{"broken"}},
-		{ID: "app/staging/web", Needs: []resource.Dependency{{Unit: "app/staging/db", Wait: resource.DependsOn}}},
+		{ID: "app/staging/web", Needs: []api.Dependency{{Unit: "app/staging/db", Wait: api.DependsOn}}},
 		{ID: "env/prod"},
 	}}
 	plan, status := samplePlan(), sampleStatus()
@@ -126,7 +126,7 @@ func TestViewsMatchTheirGoldenFiles(t *testing.T) {
 }
 
 func TestAnEmptyPlanSaysSo(t *testing.T) {
-	plan := &resource.Plan{}
+	plan := &api.Plan{}
 	if got := PlanText(plan, Style{}); got != "No changes.\n" || HasChanges(plan) || HasErrors(plan) {
 		t.Errorf("got %q", got)
 	}
@@ -136,10 +136,10 @@ func TestAnEmptyPlanSaysSo(t *testing.T) {
 }
 
 func TestALongPlanIsCutByWholeUnitsAndKeepsDestructiveSteps(t *testing.T) {
-	plan := &resource.Plan{}
+	plan := &api.Plan{}
 	for i := range 400 {
-		plan.Units = append(plan.Units, resource.UnitPlan{ID: fmt.Sprint("app/prod/a", i), Steps: []resource.Step{
-			step(resource.Update, "ConfigMap", "settings", resource.Change{Path: "data.text", To: quoted(strings.Repeat("é line\n", 30))})}})
+		plan.Units = append(plan.Units, api.UnitPlan{ID: api.UnitID(fmt.Sprint("app/prod/a", i)), Steps: []api.Step{
+			step(api.Update, "ConfigMap", "settings", api.Change{Path: "data.text", To: quoted(strings.Repeat("é line\n", 30))})}})
 	}
 	plan.Units = append(plan.Units, removal())
 	for _, limit := range []int{65536, 4000, 600} {
@@ -157,7 +157,7 @@ func TestALongPlanIsCutByWholeUnitsAndKeepsDestructiveSteps(t *testing.T) {
 }
 
 func TestDestructiveStepsThatDoNotFitAreCounted(t *testing.T) {
-	plan := &resource.Plan{}
+	plan := &api.Plan{}
 	for range 100 {
 		plan.Units = append(plan.Units, removal())
 	}
@@ -175,32 +175,32 @@ func TestDestructiveStepsThatDoNotFitAreCounted(t *testing.T) {
 
 func TestAChangeOfWhiteSpaceAloneIsVisible(t *testing.T) {
 	for to, want := range map[string]string{"a\r\nb\r\n": `+ a\x0d`, "a\nb": "line break at the end"} {
-		plan := &resource.Plan{Units: []resource.UnitPlan{{Steps: []resource.Step{
-			step(resource.Update, "ConfigMap", "c", resource.Change{Path: "data.x", From: quoted("a\nb\n"), To: quoted(to)})}}}}
+		plan := &api.Plan{Units: []api.UnitPlan{{Steps: []api.Step{
+			step(api.Update, "ConfigMap", "c", api.Change{Path: "data.x", From: quoted("a\nb\n"), To: quoted(to)})}}}}
 		if got := PlanText(plan, Style{}); !strings.Contains(got, want) {
 			t.Errorf("want %q in:\n%s", want, got)
 		}
 	}
 }
 
-func manyUnits(n int, state journal.State) *journal.Status {
-	s := &journal.Status{Revision: newCommit, State: state, Units: map[string]journal.UnitStatus{"env/prod": {State: journal.Healthy}}}
+func manyUnits(n int, state api.State) *api.Status {
+	s := &api.Status{Revision: newCommit, State: state, Units: map[api.UnitID]api.UnitStatus{"env/prod": {State: api.Healthy}}}
 	for i := range n {
-		s.Units[fmt.Sprint("app/prod/a", i)] = journal.UnitStatus{State: state, Needs: []resource.Dependency{{Unit: "env/prod", Wait: resource.Foundation}}}
+		s.Units[api.UnitID(fmt.Sprint("app/prod/a", i))] = api.UnitStatus{State: state, Needs: []api.Dependency{{Unit: "env/prod", Wait: api.Foundation}}}
 	}
 	return s
 }
 
 func TestALargeGraphIsReducedOrLeftOut(t *testing.T) {
-	s := manyUnits(200, journal.Healthy)
+	s := manyUnits(200, api.Healthy)
 	u := s.Units["app/prod/a7"]
-	u.State = journal.Failed
+	u.State = api.Failed
 	s.Units["app/prod/a7"] = u
 	_, graph, _ := strings.Cut(StatusMarkdown(s, "default"), "```mermaid")
 	if strings.Count(graph, `["`) != 2 || !strings.Contains(graph, "app/prod/a7") {
 		t.Errorf("want the failed unit and its environment, got:\n%s", graph)
 	}
-	if got := StatusMarkdown(manyUnits(200, journal.Failed), "default"); strings.Contains(got, "mermaid") || !strings.Contains(got, "Too large") {
+	if got := StatusMarkdown(manyUnits(200, api.Failed), "default"); strings.Contains(got, "mermaid") || !strings.Contains(got, "Too large") {
 		t.Error("a graph of 200 failed units is drawn")
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 )
 
 // StatusMarkdown is an agent's README on the status branch, failures first.
-func StatusMarkdown(s *journal.Status, agent string) string {
+func StatusMarkdown(s *api.Status, agent string) string {
 	var flags string
 	if agent != "default" {
 		flags = "--name " + ShellWord(agent)
@@ -34,7 +34,7 @@ func StatusMarkdown(s *journal.Status, agent string) string {
 			b.WriteString("- " + prose(e) + "\n")
 		}
 	}
-	var attention, remarks []string
+	var attention, remarks []api.UnitID
 	for _, id := range WorstFirst(s) {
 		switch u := s.Units[id]; {
 		case troubled(u):
@@ -43,9 +43,9 @@ func StatusMarkdown(s *journal.Status, agent string) string {
 			remarks = append(remarks, id)
 		}
 	}
-	details := func(title string, ids []string) {
+	details := func(title string, ids []api.UnitID) {
 		if len(ids) > 0 {
-			b.WriteString("\n## " + title + "\n")
+			b.WriteString(string("\n## " + title + "\n"))
 		}
 		for i, id := range ids {
 			if b.Len() > maxDetailBytes {
@@ -68,7 +68,7 @@ func StatusMarkdown(s *journal.Status, agent string) string {
 
 func prose(s string) string { return Markdown(clip(Line(s), 2*maxValueColumns)) }
 
-func badge(state journal.State) string {
+func badge(state api.State) string {
 	lights := map[color]string{green: "🟢", cyan: "🔵", yellow: "🟡", red: "🔴"}
 	if state == "" {
 		return "starting"
@@ -76,7 +76,7 @@ func badge(state journal.State) string {
 	return lights[stateColor(state)] + " " + Markdown(string(state))
 }
 
-func unitMarkdown(id string, u journal.UnitStatus, flags string) string {
+func unitMarkdown(id api.UnitID, u api.UnitStatus, flags string) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "\n### %s: %s\n", Code(id), badge(u.State))
 	if text := unrepeated(u); text != "" {
@@ -108,7 +108,7 @@ func unitMarkdown(id string, u journal.UnitStatus, flags string) string {
 	return b.String()
 }
 
-func linksMarkdown(u journal.UnitStatus) string {
+func linksMarkdown(u api.UnitStatus) string {
 	var links []string
 	for _, l := range u.Info.Links {
 		links = append(links, Link(l.Title, l.URL))
@@ -127,7 +127,7 @@ func tableHead(titles ...string) string {
 	return "\n" + tableRow(titles...) + strings.Repeat("|---", len(titles)) + "|\n"
 }
 
-func unitTable(s *journal.Status) string {
+func unitTable(s *api.Status) string {
 	if len(s.Units) == 0 {
 		return ""
 	}
@@ -141,18 +141,17 @@ func unitTable(s *journal.Status) string {
 	return b.String()
 }
 
-func environments(s *journal.Status) string {
+func environments(s *api.Status) string {
 	var b strings.Builder
 	for _, id := range slices.Sorted(maps.Keys(s.Units)) {
-		name, ok := strings.CutPrefix(id, "env/")
-		if !ok {
+		if id.Kind() != api.EnvUnit {
 			continue
 		}
 		if b.Len() == 0 {
 			b.WriteString("\n## Environments\n")
 		}
 		u := s.Units[id]
-		fmt.Fprintf(&b, "\n### %s: %s\n\n", Code(name), badge(u.State))
+		fmt.Fprintf(&b, "\n### %s: %s\n\n", Code(id.Name()), badge(u.State))
 		for _, item := range [][2]string{
 			{"Description", prose(u.Info.Description)}, {"Cluster", Code(u.Cluster)}, {"Namespace", Code(u.Info.Namespace)},
 			{"Workloads ready", ready(u.Workloads)}, {"Topics ready", ready(u.Topics)}, {"Prometheus", Code(u.Info.Prometheus)},
@@ -177,13 +176,13 @@ func environments(s *journal.Status) string {
 
 // statusGraph draws every unit if that is legible, or else those that are not
 // healthy with what they need.
-func statusGraph(s *journal.Status) string {
+func statusGraph(s *api.Status) string {
 	var all []node
-	near := map[string]bool{}
+	near := map[api.UnitID]bool{}
 	for _, id := range slices.Sorted(maps.Keys(s.Units)) {
 		u := s.Units[id]
 		all = append(all, node{id: id, note: string(u.State), color: stateColor(u.State), needs: u.Needs})
-		if u.State != journal.Healthy {
+		if u.State != api.Healthy {
 			near[id] = true
 			for _, d := range u.Needs {
 				near[d.Unit] = true

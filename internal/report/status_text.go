@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // maxListed bounds each list in an overview. A unit's own view has them whole.
 const maxListed = 10
 
 // StatusText draws a table of the units, and then what needs attention.
-func StatusText(s *journal.Status, style Style) string {
+func StatusText(s *api.Status, style Style) string {
 	var b strings.Builder
 	b.WriteString(style.paint(bold, headline(s)) + "\n")
 	for _, e := range s.Errors {
@@ -72,7 +72,7 @@ func tableLimit(rows [][]span, width int) int {
 }
 
 // UnitText draws everything that is known of one unit.
-func UnitText(id string, u journal.UnitStatus, style Style) string {
+func UnitText(id api.UnitID, u api.UnitStatus, style Style) string {
 	var components []string
 	for _, c := range u.Components {
 		if c.Ready {
@@ -90,7 +90,7 @@ func UnitText(id string, u journal.UnitStatus, style Style) string {
 	return text + next
 }
 
-func contacts(u journal.UnitStatus) []fact {
+func contacts(u api.UnitStatus) []fact {
 	var links []string
 	for _, l := range u.Info.Links {
 		links = append(links, join(": ", l.Title, l.URL))
@@ -98,7 +98,7 @@ func contacts(u journal.UnitStatus) []fact {
 	return stated(one("Owners", strings.Join(u.Info.Owners, ", ")), fact{"Links", links}, one("Notes", u.Info.Notes))
 }
 
-func factsText(id string, u journal.UnitStatus, facts []fact, style Style) string {
+func factsText(id api.UnitID, u api.UnitStatus, facts []fact, style Style) string {
 	var b strings.Builder
 	b.WriteString(style.paint(bold, Line(id)) + ": " + style.paint(stateColor(u.State), Line(string(u.State))) + "\n")
 	var rows [][]span
@@ -118,14 +118,14 @@ func factsText(id string, u journal.UnitStatus, facts []fact, style Style) strin
 }
 
 // unrepeated is why, unless the evidence says just the same.
-func unrepeated(u journal.UnitStatus) string {
+func unrepeated(u api.UnitStatus) string {
 	if len(u.Evidence) > 0 && u.Evidence[0].String() == why(u) {
 		return ""
 	}
 	return why(u)
 }
 
-func adviceText(id string, u journal.UnitStatus, style Style) string {
+func adviceText(id api.UnitID, u api.UnitStatus, style Style) string {
 	var b strings.Builder
 	for _, a := range nextSteps(id, u, style.Flags) {
 		b.WriteString("  " + a.purpose + ":\n    " + style.paint(cyan, a.command) + "\n")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -53,16 +54,16 @@ func (l diffLine) color() color {
 	return plain
 }
 
-func stepName(s resource.Step) string { return Line(string(s.Action) + " " + s.String()) }
+func stepName(s api.Step) string { return Line(string(s.Action) + " " + s.String()) }
 
 // stepLines draws a step. A new object's fields are shown only if full is
 // true; otherwise just those that are not known yet.
-func stepLines(s resource.Step, full bool) []diffLine {
+func stepLines(s api.Step, full bool) []diffLine {
 	head := diffLine{'~', 0, stepName(s)}
 	switch s.Action {
-	case resource.Create, resource.Run:
+	case api.Create, api.Run:
 		head.mark = '+'
-	case resource.Delete, resource.Replace:
+	case api.Delete, api.Replace:
 		head.mark = '-'
 	}
 	if r := risk(s); r != "" {
@@ -97,7 +98,7 @@ func cutLines(all []diffLine, most, depth int) []diffLine {
 
 func absent(v json.RawMessage) bool { return len(v) == 0 || string(v) == "null" }
 
-func changeLines(c resource.Change, isNew bool) []diffLine {
+func changeLines(c api.Change, isNew bool) []diffLine {
 	path, who := Line(c.Path), Line(byWhom(c.Manager, c.Time))
 	if who != "" {
 		who = "  (changed" + who + ")"

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/text/width"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // Style says how terminal text is drawn.
@@ -42,13 +42,13 @@ func (s Style) paint(c color, text string) string {
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-func stateColor(s journal.State) color {
+func stateColor(s api.State) color {
 	switch {
-	case s == journal.Healthy:
+	case s == api.Healthy:
 		return green
-	case s == journal.Progressing:
+	case s == api.Progressing:
 		return cyan
-	case s.Worse(journal.AwaitingApproval):
+	case s.Worse(api.AwaitingApproval):
 		return red
 	}
 	return yellow

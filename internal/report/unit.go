@@ -7,15 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // This file decides what is said about a unit. Text and Markdown both draw it,
 // and escape it as they do.
 
 // headline is a status in one safe line.
-func headline(s *journal.Status) string {
+func headline(s *api.Status) string {
 	head := cmp.Or(Line(string(s.State)), "Starting")
 	if s.Revision != "" {
 		head += " at " + Short(s.Revision)
@@ -24,13 +23,13 @@ func headline(s *journal.Status) string {
 }
 
 // census reads "1 Failed, 4 Healthy".
-func census(units map[string]journal.UnitStatus) string {
-	counts := map[journal.State]int{}
+func census(units map[api.UnitID]api.UnitStatus) string {
+	counts := map[api.State]int{}
 	for _, u := range units {
 		counts[u.State]++
 	}
 	var parts []string
-	for _, state := range journal.States() {
+	for _, state := range api.States() {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}
@@ -39,21 +38,21 @@ func census(units map[string]journal.UnitStatus) string {
 }
 
 // WorstFirst returns the ids of the units, by state and then by name.
-func WorstFirst(s *journal.Status) []string {
-	states := journal.States()
-	return slices.SortedFunc(maps.Keys(s.Units), func(a, b string) int {
+func WorstFirst(s *api.Status) []api.UnitID {
+	states := api.States()
+	return slices.SortedFunc(maps.Keys(s.Units), func(a, b api.UnitID) int {
 		return cmp.Or(cmp.Compare(slices.Index(states, s.Units[a].State), slices.Index(states, s.Units[b].State)), cmp.Compare(a, b))
 	})
 }
 
-func why(u journal.UnitStatus) string {
-	if strings.Contains(u.Message, u.Reason) {
+func why(u api.UnitStatus) string {
+	if strings.Contains(u.Message, string(u.Reason)) {
 		return u.Message
 	}
-	return join(": ", u.Reason, u.Message)
+	return join(": ", string(u.Reason), u.Message)
 }
 
-func ready(c journal.Count) string {
+func ready(c api.Count) string {
 	if c.Total == 0 {
 		return ""
 	}
@@ -61,8 +60,8 @@ func ready(c journal.Count) string {
 }
 
 // troubled reports whether a unit will not become healthy just by waiting.
-func troubled(u journal.UnitStatus) bool {
-	return u.State != journal.Healthy && u.State != journal.Progressing
+func troubled(u api.UnitStatus) bool {
+	return u.State != api.Healthy && u.State != api.Progressing
 }
 
 // fact is a labelled list of what is true of a unit.
@@ -83,7 +82,7 @@ func stated(facts ...fact) []fact {
 }
 
 // findings are what someone who is called about a unit must know.
-func findings(u journal.UnitStatus) []fact {
+func findings(u api.UnitStatus) []fact {
 	var evidence, events, waiting, drift []string
 	for _, e := range u.Evidence {
 		evidence = append(evidence, e.String())
@@ -110,7 +109,7 @@ func findings(u journal.UnitStatus) []fact {
 	)
 }
 
-func driftLine(d journal.Drift) string {
+func driftLine(d api.Drift) string {
 	what := d.Object + ": " + d.Field + " changed"
 	var hint string
 	if d.Field == "" {
@@ -121,19 +120,19 @@ func driftLine(d journal.Drift) string {
 	}
 	outcome := string(d.Outcome)
 	switch d.Outcome {
-	case journal.Reported:
+	case api.Reported:
 		outcome = "not healed"
-	case journal.Fight:
+	case api.Fight:
 		outcome = "keeps being taken back, so it is left alone"
 	}
 	return join("; ", what+byWhom(d.Manager, d.Time), outcome, hint)
 }
 
 // background is what is true of a unit on a good day too.
-func background(u journal.UnitStatus) []fact {
+func background(u api.UnitStatus) []fact {
 	var needs, sources, good []string
 	for _, d := range u.Needs {
-		needs = append(needs, d.Unit+" ("+edgeLabel(d)+")")
+		needs = append(needs, string(d.Unit)+" ("+edgeLabel(d)+")")
 	}
 	for _, s := range u.Info.Sources {
 		sources = append(sources, s.Source+" at "+s.Revision)
@@ -150,7 +149,7 @@ func background(u journal.UnitStatus) []fact {
 	)
 }
 
-func endpoints(info resource.Info) (out []string) {
+func endpoints(info api.Info) (out []string) {
 	for _, app := range info.Apps {
 		for _, w := range app.Workloads {
 			out = append(out, join(" at ", app.Name+"/"+w.Name, address(w)))
@@ -159,7 +158,7 @@ func endpoints(info resource.Info) (out []string) {
 	return out
 }
 
-func address(e resource.Endpoint) string {
+func address(e api.Endpoint) string {
 	if e.Hostname == "" || e.Port == 0 {
 		return e.Hostname
 	}
@@ -172,52 +171,52 @@ type advice struct {
 }
 
 // nextSteps says what to do about a unit. flags end each command that goes to the agent.
-func nextSteps(id string, u journal.UnitStatus, flags string) (out []advice) {
+func nextSteps(id api.UnitID, u api.UnitStatus, flags string) (out []advice) {
 	add := func(purpose, verb, options string) {
-		out = append(out, advice{purpose, join(" ", "windlass", verb, ShellWord(id), options, flags)})
+		out = append(out, advice{purpose, join(" ", "windlass", verb, ShellWord(string(id)), options, flags)})
 	}
 	const pause = "--reason 'working by hand'"
 	switch u.State {
-	case journal.Failed, journal.RolledBack:
+	case api.Failed, api.RolledBack:
 		add("Push a fix, or try the same content again", "retry", "")
-		if u.State == journal.Failed && len(u.Good) > 0 {
+		if u.State == api.Failed && len(u.Good) > 0 {
 			add("Go back to a good content", "rollback", "")
 		}
-	case journal.Invalid:
+	case api.Invalid:
 		out = append(out, advice{"Find the error in a checkout, and push a fix", "windlass validate"})
-	case journal.Degraded:
+	case api.Degraded:
 		if len(u.Good) > 1 {
 			add("If the last change is the cause, go back", "rollback", "")
 		}
 		add("To work by hand, stop healing first", "pause", pause)
-	case journal.AwaitingApproval:
+	case api.AwaitingApproval:
 		if u.Plan != nil {
 			add("Approve exactly this plan", "approve", "--digest "+ShellWord(u.Plan.Digest))
 		} else {
 			add("Review the plan and approve it", "approve", "")
 		}
-	case journal.Blocked:
+	case api.Blocked:
 		if other := awaited(u); other != "" {
-			out = append(out, advice{"See what it waits for", join(" ", "windlass status", ShellWord(other), flags)})
+			out = append(out, advice{"See what it waits for", join(" ", "windlass status", ShellWord(string(other)), flags)})
 			add("Let this content go ahead without waiting", "promote", "")
 		}
-	case journal.Paused:
+	case api.Paused:
 		// A unit that git disables has no Pause, and only a commit resumes it.
 		if u.Pause != nil {
 			add("See what would be overwritten, and resume", "resume", "")
 		}
 	}
-	if len(u.Drift) > 0 && (u.State == journal.Drifted || u.State == journal.Healthy) {
+	if len(u.Drift) > 0 && (u.State == api.Drifted || u.State == api.Healthy) {
 		add("To keep a change made by hand, commit it, or pause first", "pause", pause)
 	}
 	return out
 }
 
 // awaited is the dependency that a unit's message names, if promoting skips it.
-func awaited(u journal.UnitStatus) string {
+func awaited(u api.UnitStatus) api.UnitID {
 	words := strings.FieldsFunc(u.Message, func(r rune) bool { return strings.ContainsRune(" ,:;()\"", r) })
 	for _, d := range u.Needs {
-		if d.Wait != resource.Foundation && slices.Contains(words, d.Unit) {
+		if d.Wait != api.Foundation && slices.Contains(words, string(d.Unit)) {
 			return d.Unit
 		}
 	}
@@ -225,15 +224,15 @@ func awaited(u journal.UnitStatus) string {
 }
 
 // shownPlan returns the plan that a unit's status carries, and what it is.
-func shownPlan(u journal.UnitStatus) (title string, plan *resource.Plan) {
+func shownPlan(u api.UnitStatus) (title string, plan *api.Plan) {
 	if u.Plan == nil || len(u.Plan.Steps) == 0 {
 		return "", nil
 	}
-	plan = &resource.Plan{Units: []resource.UnitPlan{*u.Plan}}
+	plan = &api.Plan{Units: []api.UnitPlan{*u.Plan}}
 	switch u.State {
-	case journal.AwaitingApproval:
+	case api.AwaitingApproval:
 		return "This plan awaits approval", plan
-	case journal.Paused:
+	case api.Paused:
 		return "Resuming would apply this plan", plan
 	}
 	return "This plan is not applied", plan

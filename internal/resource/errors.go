@@ -2,7 +2,9 @@ package resource
 
 import (
 	"errors"
-	"strings"
+	"time"
+
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 var (
@@ -38,31 +40,23 @@ func IsTransient(err error) bool { return errors.As(err, new(transient)) }
 
 // Unhealthy is the failure of a wait, with the evidence for it.
 type Unhealthy struct {
-	Evidence Evidence
+	Evidence api.Evidence
 }
 
 func (u *Unhealthy) Error() string { return u.Evidence.String() }
 
-// Evidence is why an object failed. It never holds logs.
-type Evidence struct {
-	// Object reads "Deployment shop/web".
-	Object    string `json:"object"`
-	Container string `json:"container,omitempty"`
-	// Reason is one word, such as ImagePullBackOff or Timeout.
-	Reason  string `json:"reason"`
-	Message string `json:"message,omitempty"`
-	// Events lists recent warning events.
-	Events []string `json:"events,omitempty"`
+type throttled struct {
+	error
+	wait time.Duration
 }
 
-func (e Evidence) String() string {
-	parts := []string{e.Object}
-	if e.Container != "" {
-		parts = append(parts, "container "+e.Container)
-	}
-	parts = append(parts, e.Reason)
-	if e.Message != "" {
-		parts = append(parts, e.Message)
-	}
-	return strings.Join(parts, ": ")
+func (t throttled) Unwrap() error { return t.error }
+
+// Throttled marks a transient error whose server asked the client to wait.
+func Throttled(err error, wait time.Duration) error { return Transient(throttled{err, wait}) }
+
+// RetryAfter returns the wait that Throttled recorded in err, or 0.
+func RetryAfter(err error) time.Duration {
+	t, _ := errors.AsType[throttled](err)
+	return t.wait
 }

@@ -1,90 +1,21 @@
 package resource
 
 import (
-	"encoding/json"
-	"time"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
-// Action is what a step does.
-type Action string
-
-// The actions. A step with none has nothing to do.
-const (
-	Create  Action = "create"
-	Update  Action = "update"
-	Adopt   Action = "adopt"
-	Replace Action = "replace"
-	Delete  Action = "delete"
-	Forget  Action = "forget"
-	Run     Action = "run"
-	Refresh Action = "refresh"
-)
-
-// Cause is why a step is needed.
-type Cause string
-
-// The causes.
-const (
-	ByCommit Cause = "commit"
-	ByDrift  Cause = "drift"
-)
-
-// Plan is the document that `plan -o json` prints. It holds no secret value.
-type Plan struct {
-	Version int `json:"version"`
-	// Errors belong to no unit, such as a manifest file that cannot be read.
-	Errors []string `json:"errors,omitempty"`
-	// Units is in dependency order, and leaves out those with nothing to say.
-	Units []UnitPlan `json:"units"`
-}
-
-// UnitPlan is one unit's part of a plan.
-type UnitPlan struct {
-	ID string `json:"id"`
-	// Digest is what an approval names. It is keyed.
-	Digest   string   `json:"digest"`
-	Deferred bool     `json:"deferred"`
-	Errors   []string `json:"errors"`
-	Steps    []Step   `json:"steps"`
-	// Removed is true if the unit left git.
-	Removed       bool `json:"removed,omitempty"`
-	NeedsApproval bool `json:"needsApproval,omitempty"`
-	// Notes say what else a reviewer should know, such as a delete that is held back.
-	Notes []string `json:"notes,omitempty"`
-}
-
-// Step takes one resource from what was observed to what is desired.
+// Step takes one resource from what was observed to what is desired. It may hold
+// secrets; api.Step is the form that is shown, and explains the shared fields.
 type Step struct {
-	Action Action `json:"action"`
-	Cause  Cause  `json:"cause"`
+	Action api.Action
+	Cause  api.Cause
 	ID
-	// Cluster is the name of the unit's cluster.
-	Cluster     string   `json:"cluster"`
-	Destructive bool     `json:"destructive"`
-	Reversible  bool     `json:"reversible"`
-	Changes     []Change `json:"changes"`
-	// Consequences are effects beyond the object: "restarts 6 pods".
-	Consequences []string `json:"consequences,omitempty"`
-	// Unchecked is true if the server can only judge the step after another
-	// step of the plan.
-	Unchecked bool `json:"unchecked,omitempty"`
-
+	Destructive, Reversible bool
+	Changes                 []api.Change
+	Consequences, Warnings  []string
+	Unchecked               bool
 	// Renews lists the outputs that an update changes, which are unknown until then.
-	Renews []string `json:"-"`
-	// Intent is what the step was computed from. It may hold secrets.
-	Intent Intent `json:"-"`
-}
-
-// Change is one field that a step changes.
-type Change struct {
-	// Path reads spec.containers[name=web].args[0] or metadata.labels["a.b/c"].
-	Path string `json:"path"`
-	// From and To are null where the field is absent, unknown or sensitive.
-	From      json.RawMessage `json:"from"`
-	To        json.RawMessage `json:"to"`
-	Unknown   bool            `json:"unknown"`
-	Sensitive bool            `json:"sensitive"`
-	// Manager is who else last wrote the field, and Time is when.
-	Manager string    `json:"manager,omitempty"`
-	Time    time.Time `json:"time,omitzero"`
+	Renews []string
+	// Intent is what the step was computed from.
+	Intent Intent
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // Provider reads and writes one family of resources. It is safe for concurrent
@@ -14,7 +16,10 @@ import (
 type Provider interface {
 	// Observe returns one answer per resource, in order. It reflects every
 	// Apply that has returned. Bodies may still hold unknown references.
-	Observe(ctx context.Context, resources []*Resource) []Observed
+	Observe(ctx context.Context, resources []*Resource, how ObserveOptions) []Observed
+	// Class returns what the provider knows about a resource from its identity.
+	// It makes no request.
+	Class(id ID) Class
 	// Edges returns the order that resources of one unit imply. DependsOn,
 	// Refs, hooks and waves are the planner's business.
 	Edges(resources []*Resource) []Edge
@@ -39,10 +44,43 @@ type Provider interface {
 	Wait(ctx context.Context, w Waiting) (Observed, error)
 }
 
+// ObserveOptions say on whose behalf resources are read. The zero value reads
+// them afresh and leaves no trace in the provider, as a preview must.
+type ObserveOptions struct {
+	// Track subscribes to the managed resources: Watch reports how they change
+	// from what this call returns. Only the agent's own reconciles set it.
+	Track bool
+	// SharedSince, if not zero, lets the provider answer from a read that it made
+	// for another unit after that time. That covers only what a write checks again:
+	// that a resource which is asked about for the first time is absent, and how one
+	// that is only Ensured or Required looks. Nothing is deleted on such an answer.
+	SharedSince time.Time
+}
+
+// Class is what the core must know about a kind of resource, so that it names no
+// provider and no kind.
+type Class struct {
+	// Workload and Topic say in which of status's counts the resource is.
+	Workload, Topic bool
+	// Namespace is true for a resource that others are created in.
+	Namespace bool
+	// Watched is true if observing a managed resource costs no request, once one
+	// of its kind has been observed.
+	Watched bool
+	// LocksDependencies is true if what it depends on cannot be deleted while it exists.
+	LocksDependencies bool
+	// Restorable is true if someone may restore a lost one under the same name, so
+	// that an empty replacement would get in the way.
+	Restorable bool
+	// Protected is true if the agent itself needs it in order to run.
+	Protected bool
+}
+
 // Watcher is a provider that can tell which resources may have changed.
 type Watcher interface {
 	// Watch calls changed, which does not block, when what Observe would say of
-	// a managed resource changes. It returns when ctx ends.
+	// a tracked resource changes. An ID with no Kind stands for its whole scope,
+	// with which contact was lost or regained. Watch returns when ctx ends.
 	Watch(ctx context.Context, changed func(ID))
 	// Recheck reads everything again, to catch what a watch can miss.
 	Recheck(ctx context.Context)
@@ -51,7 +89,7 @@ type Watcher interface {
 // Outliner is a provider that can show a resource whose cluster does not exist yet.
 type Outliner interface {
 	// Outline lists the fields that creating it would set. It makes no request.
-	Outline(*Resource) []Change
+	Outline(*Resource) []api.Change
 }
 
 // Observed is what a provider saw of one resource.
@@ -65,6 +103,8 @@ type Observed struct {
 	Fingerprint string
 	// Marked is true if it carries this agent's label or tag.
 	Marked bool
+	// Keep is true if the live resource itself asks not to be deleted.
+	Keep bool
 	// Rival names another agent, or another tool, that still reconciles it.
 	Rival       string
 	Terminating bool
@@ -136,11 +176,14 @@ type Providers map[string]Provider
 // For returns the provider of a resource.
 func (p Providers) For(id ID) Provider { return p[id.Provider] }
 
+// Class asks a resource's provider.
+func (p Providers) Class(id ID) Class { return p.For(id).Class(id) }
+
 // Observe asks each provider once, and returns the answers in order.
-func (p Providers) Observe(ctx context.Context, resources []*Resource) []Observed {
+func (p Providers) Observe(ctx context.Context, resources []*Resource, how ObserveOptions) []Observed {
 	seen := make([]Observed, len(resources))
 	for name, places := range byProvider(resources) {
-		for i, o := range p[name].Observe(ctx, pick(resources, places)) {
+		for i, o := range p[name].Observe(ctx, pick(resources, places), how) {
 			seen[places[i]] = o
 		}
 	}

@@ -3,10 +3,11 @@
 package resource
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // The providers' names.
@@ -15,34 +16,8 @@ const (
 	AWS        = "aws"
 )
 
-// ID is a resource's identity. It has no API version, so a change of version
-// is an update.
-type ID struct {
-	Provider string `json:"provider"`
-	// Scope is where the name is unique: the UID of a cluster's kube-system
-	// namespace, or "<account>:<region>" on AWS.
-	Scope     string `json:"scope,omitempty"`
-	Group     string `json:"group"`
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-}
-
-// String is the form that messages use: "Deployment shop/web".
-func (id ID) String() string {
-	if id.Namespace == "" {
-		return id.Kind + " " + id.Name
-	}
-	return id.Kind + " " + id.Namespace + "/" + id.Name
-}
-
-// Compare orders identities for stable output.
-func (id ID) Compare(o ID) int {
-	return cmp.Or(
-		cmp.Compare(id.Provider, o.Provider), cmp.Compare(id.Scope, o.Scope),
-		cmp.Compare(id.Namespace, o.Namespace), cmp.Compare(id.Kind, o.Kind),
-		cmp.Compare(id.Group, o.Group), cmp.Compare(id.Name, o.Name))
-}
+// ID is a resource's identity.
+type ID = api.ObjectID
 
 // Resource is one desired object. It is not changed once it is sealed.
 type Resource struct {

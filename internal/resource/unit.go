@@ -4,10 +4,9 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
-)
 
-// ImplicitApp is the unit of a repository that has no Windlass manifest.
-const ImplicitApp = "app/local/root"
+	"github.com/windlass-cd/windlass/internal/api"
+)
 
 // Local is the cluster that the agent's own credentials reach.
 const Local = "local"
@@ -24,6 +23,8 @@ type Desired struct {
 	Errors []string
 	// Declared is true if the commit has a Windlass manifest.
 	Declared bool
+	// LastValid replaces Facts.LastValid in the state once the agent follows this commit.
+	LastValid map[string]json.RawMessage
 	// Polled is true if an input lives outside the commit (a lookup, a Secret,
 	// a key, another repository's branch), so loading again may differ.
 	Polled bool
@@ -39,7 +40,10 @@ type Facts struct {
 	// Output returns an output of a resource that exists.
 	Output func(Ref) (string, bool)
 	// Installed reports whether a unit has a last good content.
-	Installed func(unit string) bool
+	Installed func(unit api.UnitID) bool
+	// LastValid is what earlier commits declared, so that a fault in a manifest
+	// changes nothing for the other units. Its keys and values are the loader's.
+	LastValid map[string]json.RawMessage
 	// Changed is when a unit last changed a cluster. What was looked up before
 	// then may be out of date.
 	Changed time.Time
@@ -48,22 +52,24 @@ type Facts struct {
 // Unit is what is planned, applied and rolled back as one.
 type Unit struct {
 	// ID is cluster/<name>, env/<name> or app/<environment or cluster>/<name>.
-	ID string
+	ID api.UnitID
 	// Origin is the "file:line" of its manifest.
 	Origin string
 	Target Target
 	// Scope is the identity of Target, or empty if it was not reached.
 	Scope string
-	// Content is nil if the unit has Errors, is Blocked or is Foreign.
+	// Content is nil if the unit has Errors, is Blocked, Rendering or Foreign.
 	Content *Content
 	// Errors make the unit Invalid. Each reads "file:line: cause".
 	Errors []string
 	// Blocked says what outside the commit keeps it from being rendered.
-	Blocked *Block
+	Blocked *api.Block
+	// Rendering is true while its content is still being made.
+	Rendering bool
 	// Deferred marks Content as a preview: it needs a value or a cluster that
 	// does not exist yet.
 	Deferred bool
-	Needs    []Dependency
+	Needs    []api.Dependency
 	// Disabled is a pause declared in git.
 	Disabled bool
 	// Foreign marks a unit that another agent selects.
@@ -71,13 +77,7 @@ type Unit struct {
 	// SourceDigest covers the unit's inputs in git, and is the same for every
 	// agent. It is set where units of different agents depend on each other.
 	SourceDigest string
-	Info         Info
-}
-
-// Block is why a unit must wait.
-type Block struct {
-	Reason  string
-	Message string
+	Info         api.Info
 }
 
 // Target says how to reach a cluster.
@@ -96,68 +96,6 @@ type EKS struct {
 	Region  string `json:"region"`
 	Account string `json:"account"`
 	RoleARN string `json:"roleARN,omitempty"`
-}
-
-// Wait says how long a dependency holds a unit's changes back.
-type Wait string
-
-// The kinds of edge between units.
-const (
-	// Foundation waits until the other unit has been healthy once.
-	Foundation Wait = "foundation"
-	// DependsOn waits while the other has content that it has not seen healthy.
-	DependsOn Wait = "dependsOn"
-	// After is DependsOn, and then the soak.
-	After Wait = "after"
-)
-
-// Dependency is an edge of the unit graph.
-type Dependency struct {
-	Unit string        `json:"unit"`
-	Wait Wait          `json:"wait"`
-	Soak time.Duration `json:"soak,omitempty"`
-}
-
-// Info describes a unit to people. Changing it changes no content.
-type Info struct {
-	Version     string   `json:"version,omitempty"`
-	Description string   `json:"description,omitempty"`
-	Owners      []string `json:"owners,omitempty"`
-	Links       []Link   `json:"links,omitempty"`
-	Notes       string   `json:"notes,omitempty"`
-	Namespace   string   `json:"namespace,omitempty"`
-	// Sources lists what remote sources resolved to: a commit or a chart digest.
-	Sources []Resolved `json:"sources,omitempty"`
-	// Warnings are remarks that stop nothing, such as a file that was skipped.
-	Warnings []string `json:"warnings,omitempty"`
-	// Prometheus and Apps describe an Environment.
-	Prometheus string    `json:"prometheus,omitempty"`
-	Apps       []AppInfo `json:"apps,omitempty"`
-}
-
-// Link is a titled address.
-type Link struct {
-	Title string `json:"title,omitempty"`
-	URL   string `json:"url"`
-}
-
-// Resolved is a remote source and the exact revision that was rendered.
-type Resolved struct {
-	Source   string `json:"source"`
-	Revision string `json:"revision"`
-}
-
-// AppInfo lists where an App's workloads answer.
-type AppInfo struct {
-	Name      string     `json:"name"`
-	Workloads []Endpoint `json:"workloads,omitempty"`
-}
-
-// Endpoint is a workload's address inside the cluster.
-type Endpoint struct {
-	Name     string `json:"name"`
-	Hostname string `json:"hostname,omitempty"`
-	Port     int32  `json:"port,omitempty"`
 }
 
 // Approval says which plans wait for a person.

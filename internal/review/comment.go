@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/approval"
 	"github.com/windlass-cd/windlass/internal/forge"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/report"
-	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // How a comment's bytes are shared out. The pull request's own plan gets the rest.
@@ -60,10 +60,10 @@ func (r *result) show(branch, fullPlan string) shown {
 	if cut {
 		text = report.PlanMarkdown(r.own, report.MarkdownOptions{Limit: ownRoom, FullPlanURL: fullPlan})
 	}
-	s := shown{Units: r.units, Steps: map[string][]journal.ReviewedStep{}}
+	s := shown{Units: r.units, Steps: map[api.UnitID][]journal.ReviewedStep{}}
 	approved, unseen := 0, 0
 	for _, u := range r.own.Units {
-		var steps []resource.Step
+		var steps []api.Step
 		for _, step := range r.approvable[u.ID] {
 			// Of a plan that was cut, only the list of destructive steps is sure to have been seen.
 			seen := !cut || step.Destructive && strings.Contains(text, "** "+report.Code(step.String())+" in "+report.Code(u.ID)+" (")

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/planner"
@@ -14,7 +15,7 @@ import (
 // Compare plans one revision against another, with no cluster. It runs the
 // agent's planner on a state in which base is applied and healthy, so the same
 // guards decide what is deleted and what is destructive.
-func Compare(ctx context.Context, base, head *resource.Desired) (*resource.Plan, error) {
+func Compare(ctx context.Context, base, head *resource.Desired) (*api.Plan, error) {
 	state, err := journal.Read(ctx, noRecords{})
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ func Compare(ctx context.Context, base, head *resource.Desired) (*resource.Plan,
 		return nil, err
 	}
 	old := index(base)
-	plan.Units = slices.DeleteFunc(plan.Units, func(u resource.UnitPlan) bool { return len(u.Steps)+len(u.Errors) == 0 })
+	plan.Units = slices.DeleteFunc(plan.Units, func(u api.UnitPlan) bool { return len(u.Steps)+len(u.Errors) == 0 })
 	for i := range plan.Units {
 		u := &plan.Units[i]
 		// Only an agent can give a digest to approve.
@@ -64,7 +65,9 @@ const baseUID = "base"
 // appliedBase is a provider in which exactly the base exists.
 type appliedBase map[resource.ID]bool
 
-func (a appliedBase) Observe(_ context.Context, resources []*resource.Resource) []resource.Observed {
+func (appliedBase) Class(resource.ID) resource.Class { return resource.Class{} }
+
+func (a appliedBase) Observe(_ context.Context, resources []*resource.Resource, _ resource.ObserveOptions) []resource.Observed {
 	seen := make([]resource.Observed, len(resources))
 	for i, r := range resources {
 		// What a unit requires of others cannot be checked here.
@@ -86,7 +89,7 @@ func (appliedBase) Diff(_ context.Context, in resource.Intent) (resource.Step, e
 	step := statedStep(in)
 	step.Unchecked = false // no step is checked, so none is singled out
 	switch {
-	case step.Action != resource.Update:
+	case step.Action != api.Update:
 	case len(step.Changes) == 0:
 		step.Action = ""
 	case in.Want.Replace && in.Want.HoldsData:

@@ -12,28 +12,28 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/windlass-cd/windlass/internal/desired"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 type graft struct {
 	limits
-	trusted, before map[string]*resource.Unit
+	trusted, before map[api.UnitID]*resource.Unit
 	baseErrors      []string
 	// origins has the trusted content of each unit with its counterpart.
-	origins map[string]origin
+	origins map[api.UnitID]origin
 	reach   *reach
 
 	// units are those that the pull request changes, and changed their objects
 	// that it adds, edits or removes.
-	units   []string
+	units   []api.UnitID
 	changed []*resource.Resource
 	edited  map[resource.ID]bool
 	skipped []skipped
-	notes   map[string][]string
+	notes   map[api.UnitID][]string
 	// newPolicy marks the units whose approval policy changes.
-	newPolicy map[string]bool
+	newPolicy map[api.UnitID]bool
 	// concealed marks the objects that only a trusted render has.
 	concealed map[resource.ID]bool
 }
@@ -41,8 +41,8 @@ type graft struct {
 // origin is one content, rendered both ways. Either may be nil.
 type origin struct{ trusted, before *resource.Content }
 
-func index(d *resource.Desired) map[string]*resource.Unit {
-	units := make(map[string]*resource.Unit, len(d.Units))
+func index(d *resource.Desired) map[api.UnitID]*resource.Unit {
+	units := make(map[api.UnitID]*resource.Unit, len(d.Units))
 	for _, u := range d.Units {
 		units[u.ID] = u
 	}
@@ -70,8 +70,8 @@ func newGraft(trusted, before *resource.Desired, reach *reach) *graft {
 			inexact: map[resource.ID]bool{}, unreached: map[resource.ID]bool{},
 		},
 		trusted: index(trusted), before: index(before), baseErrors: before.Errors, reach: reach,
-		origins: map[string]origin{}, edited: map[resource.ID]bool{}, notes: map[string][]string{},
-		newPolicy: map[string]bool{}, concealed: map[resource.ID]bool{},
+		origins: map[api.UnitID]origin{}, edited: map[resource.ID]bool{}, notes: map[api.UnitID][]string{},
+		newPolicy: map[api.UnitID]bool{}, concealed: map[resource.ID]bool{},
 	}
 	for id, u := range g.trusted {
 		g.origins[id] = origin{u.Content, contentOf(g.before[id])}
@@ -82,7 +82,7 @@ func newGraft(trusted, before *resource.Desired, reach *reach) *graft {
 // useLastGood lets a unit's last good content stand in for a base that does not
 // render, which is the case for the pull request that mends it.
 func (g *graft) useLastGood(ctx context.Context, p *plans, after *resource.Desired) {
-	loaded := map[string]map[string]*resource.Unit{}
+	loaded := map[string]map[api.UnitID]*resource.Unit{}
 	for _, u := range after.Units {
 		good := p.Planner.State.Unit(u.ID).Good
 		if g.origins[u.ID].trusted != nil || u.Content == nil || len(good) == 0 || sameUnit(g.before[u.ID], u) {
@@ -125,13 +125,13 @@ func (g *graft) apply(after *resource.Desired) *resource.Desired {
 	return merged
 }
 
-func (g *graft) skip(unit, why string, forNow bool) {
+func (g *graft) skip(unit api.UnitID, why string, forNow bool) {
 	g.skipped = append(g.skipped, skipped{unit, why, forNow})
 }
 
 func (g *graft) unit(after *resource.Unit) *resource.Unit {
 	id, trusted := after.ID, g.trusted[after.ID]
-	outage := after.Blocked != nil && (after.Blocked.Reason == desired.ClusterUnreachable || after.Blocked.Reason == desired.SourceUnavailable)
+	outage := after.Blocked != nil && (after.Blocked.Reason == api.ReasonClusterUnreachable || after.Blocked.Reason == api.ReasonSourceUnavailable)
 	if sameUnit(g.before[id], after) && trusted != nil {
 		if after.Content == nil && !after.Foreign {
 			// Whether the pull request touches it is not known, so that must be said.
@@ -150,7 +150,7 @@ func (g *graft) unit(after *resource.Unit) *resource.Unit {
 	}
 	g.units = append(g.units, id)
 	switch {
-	case after.Blocked != nil && after.Blocked.Reason == desired.SecretMissing:
+	case after.Blocked != nil && after.Blocked.Reason == api.ReasonSecretMissing:
 		g.skip(id, "it reads a Secret that is missing, or that a pull request may not read", false)
 		return after
 	case after.Blocked != nil:
@@ -198,7 +198,7 @@ func (g *graft) note(now, old *resource.Content) {
 }
 
 // find returns an object's two renders on the base, from whichever unit had it.
-func (g *graft) find(unit string, id resource.ID) (trusted, before *resource.Resource) {
+func (g *graft) find(unit api.UnitID, id resource.ID) (trusted, before *resource.Resource) {
 	o := g.origins[unit]
 	if o.before.Find(id) == nil && o.trusted.Find(id) == nil {
 		o = g.origins[g.reach.state.Claims(id).Owner]
@@ -209,7 +209,7 @@ func (g *graft) find(unit string, id resource.ID) (trusted, before *resource.Res
 	return o.trusted.Find(id), o.before.Find(id)
 }
 
-func (g *graft) content(unit string, after *resource.Content) *resource.Content {
+func (g *graft) content(unit api.UnitID, after *resource.Content) *resource.Content {
 	var resources []*resource.Resource
 	unexplained := false
 	for _, r := range after.Resources {

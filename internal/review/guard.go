@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
@@ -135,8 +136,10 @@ func (guard) Wait(context.Context, resource.Waiting) (resource.Observed, error) 
 
 func (g guard) Edges(resources []*resource.Resource) []resource.Edge { return g.inner.Edges(resources) }
 
-func (g guard) Observe(ctx context.Context, resources []*resource.Resource) []resource.Observed {
-	answers := g.inner.Observe(ctx, slices.DeleteFunc(slices.Clone(resources), func(r *resource.Resource) bool { return g.unreached[r.ID] }))
+func (g guard) Class(id resource.ID) resource.Class { return g.inner.Class(id) }
+
+func (g guard) Observe(ctx context.Context, resources []*resource.Resource, how resource.ObserveOptions) []resource.Observed {
+	answers := g.inner.Observe(ctx, slices.DeleteFunc(slices.Clone(resources), func(r *resource.Resource) bool { return g.unreached[r.ID] }), how)
 	seen := make([]resource.Observed, len(resources))
 	for i, r := range resources {
 		if !g.unreached[r.ID] {
@@ -170,19 +173,19 @@ func (g guard) Diff(ctx context.Context, in resource.Intent) (resource.Step, err
 // asIfChanged makes a step read the same whether or not these fields really differ.
 func asIfChanged(step resource.Step, id resource.ID, unseen []string) resource.Step {
 	if step.Action == "" {
-		step.Action, step.Reversible = resource.Update, true
+		step.Action, step.Reversible = api.Update, true
 	}
 	for _, path := range unseen {
 		if rest, ok := strings.CutPrefix(path, "stringData"); ok && isSecret(id) {
 			path = "data" + rest
 		}
-		step.Changes = slices.DeleteFunc(step.Changes, func(c resource.Change) bool { return c.Path == path })
-		step.Changes = append(step.Changes, resource.Change{Path: path, Sensitive: true})
+		step.Changes = slices.DeleteFunc(step.Changes, func(c api.Change) bool { return c.Path == path })
+		step.Changes = append(step.Changes, api.Change{Path: path, Sensitive: true})
 	}
-	slices.SortStableFunc(step.Changes, func(a, b resource.Change) int { return strings.Compare(a.Path, b.Path) })
-	if step.Action == resource.Update && !step.Unchecked {
+	slices.SortStableFunc(step.Changes, func(a, b api.Change) int { return strings.Compare(a.Path, b.Path) })
+	if step.Action == api.Update && !step.Unchecked {
 		step.Consequences = nil
-		if id.Group == "apps" && slices.ContainsFunc(step.Changes, func(c resource.Change) bool { return strings.HasPrefix(c.Path, "spec.template.") }) {
+		if id.Group == "apps" && slices.ContainsFunc(step.Changes, func(c api.Change) bool { return strings.HasPrefix(c.Path, "spec.template.") }) {
 			step.Consequences = []string{"restarts its pods"}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -18,14 +19,14 @@ const (
 
 // liveState is the state that a plan was made against.
 type liveState struct {
-	units    []string
+	units    []api.UnitID
 	recorded string
 	objects  []*resource.Resource
 	seen     map[resource.ID]string
 	checked  time.Time
 }
 
-func watch(ctx context.Context, p *planner.Planner, units []string, objects []*resource.Resource) *liveState {
+func watch(ctx context.Context, p *planner.Planner, units []api.UnitID, objects []*resource.Resource) *liveState {
 	l := &liveState{units: units, recorded: recorded(p.State, units), checked: time.Now()}
 	for _, r := range objects {
 		if r.Inventoried() && planner.Reached(&resource.Unit{Scope: r.ID.Scope}) {
@@ -37,7 +38,7 @@ func watch(ctx context.Context, p *planner.Planner, units []string, objects []*r
 }
 
 // recorded is a digest of what the state says of some units, as far as a plan shows it.
-func recorded(state *journal.Journal, units []string) string {
+func recorded(state *journal.Journal, units []api.UnitID) string {
 	var parts []string
 	for _, id := range units {
 		u := state.Unit(id)
@@ -51,7 +52,7 @@ func observe(ctx context.Context, p *planner.Planner, objects []*resource.Resour
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	seen := map[resource.ID]string{}
-	for i, o := range p.Providers.Observe(ctx, objects) {
+	for i, o := range p.Providers.Observe(ctx, objects, resource.ObserveOptions{}) {
 		if o.Err == nil {
 			seen[objects[i].ID] = fmt.Sprint(o.UID, " ", o.Fingerprint, " ", o.Terminating)
 		}
@@ -70,7 +71,7 @@ func (l *liveState) changed(ctx context.Context, p *planner.Planner) bool {
 	var objects []*resource.Resource
 	for _, r := range l.objects {
 		// Reading what the agent manages in Kubernetes costs no request.
-		if all || r.ID.Provider == resource.Kubernetes && p.State.Claims(r.ID).Owner != "" {
+		if all || p.Providers.Class(r.ID).Watched && p.State.Claims(r.ID).Owner != "" {
 			objects = append(objects, r)
 		}
 	}

@@ -69,7 +69,7 @@ func (r *Reviewer) planAll(ctx context.Context, open []forge.Pull, superseded fu
 func baseDigest(base *planner.World) string {
 	parts := []string{base.Revision}
 	for _, u := range base.Desired.Units {
-		parts = append(parts, u.ID, digestOf(u.Content))
+		parts = append(parts, string(u.ID), digestOf(u.Content))
 	}
 	return resource.Sum(parts...)
 }

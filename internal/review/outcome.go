@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/forge"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/report"
 )
 
 // removed is shown for a unit that the status no longer has.
-const removed journal.State = "Removed"
+const removed api.State = "Removed"
 
 // outcome is how the units of a merge are doing.
 type outcome struct {
@@ -24,47 +24,47 @@ type outcome struct {
 }
 
 type outcomeRow struct {
-	unit    string
-	state   journal.State
+	unit    api.UnitID
+	state   api.State
 	message string
 }
 
 // outcomeOf judges the units that a plan named. If the merged head had no plan,
 // it adds those that the merge may have changed. includes tells whether a
 // revision has the merge.
-func outcomeOf(s *journal.Status, planned []string, unplanned bool, includes func(string) bool) outcome {
+func outcomeOf(s *api.Status, planned []api.UnitID, unplanned bool, includes func(string) bool) outcome {
 	units := slices.Clone(planned)
 	for id, u := range s.Units {
-		if unplanned && (u.State != journal.Healthy || includes(u.AppliedRevision)) {
+		if unplanned && (u.State != api.Healthy || includes(u.AppliedRevision)) {
 			units = append(units, id)
 		}
 	}
 	slices.Sort(units)
 	o := outcome{verdict: forge.Success, final: s.Settled}
-	counts := map[journal.State]int{}
+	counts := map[api.State]int{}
 	failed, waiting := false, false
 	for _, id := range slices.Compact(units) {
 		u, exists := s.Units[id]
 		row := outcomeRow{id, u.State, u.Message}
-		if u.State == journal.AwaitingApproval && u.Plan != nil {
+		if u.State == api.AwaitingApproval && u.Plan != nil {
 			// The notes say how the plan differs from the reviewed one.
 			row.message = strings.Join(append([]string{u.Message}, u.Plan.Notes...), "; ")
 		}
 		switch {
 		case !exists && s.Settled:
 			row.state = removed
-		case !exists, u.State == journal.Progressing, !s.Settled && unfinished(u, includes):
+		case !exists, u.State == api.Progressing, !s.Settled && unfinished(u, includes):
 			// Progress is left out, as each step of it would cost an edit.
-			row.state, row.message, waiting = journal.Progressing, "", true
-		case u.State.Worse(journal.AwaitingApproval):
+			row.state, row.message, waiting = api.Progressing, "", true
+		case u.State.Worse(api.AwaitingApproval):
 			failed = true
-		case u.State != journal.Healthy && u.State != journal.Drifted:
+		case u.State != api.Healthy && u.State != api.Drifted:
 			waiting = true
 		}
 		counts[row.state]++
 		o.rows = append(o.rows, row)
 	}
-	order := append(journal.States(), removed)
+	order := append(api.States(), removed)
 	slices.SortStableFunc(o.rows, func(a, b outcomeRow) int {
 		return cmp.Compare(slices.Index(order, a.state), slices.Index(order, b.state))
 	})
@@ -76,7 +76,7 @@ func outcomeOf(s *journal.Status, planned []string, unplanned bool, includes fun
 	}
 	word := "Applied"
 	switch {
-	case s.Settled && s.State == journal.Invalid && len(s.Errors) > 0:
+	case s.Settled && s.State == api.Invalid && len(s.Errors) > 0:
 		o.verdict, word = forge.Failure, "Not applied in full"
 		tally = append(tally, report.Count(len(s.Errors), "error")+" outside the units")
 	case failed:
@@ -91,8 +91,8 @@ func outcomeOf(s *journal.Status, planned []string, unplanned bool, includes fun
 
 // unfinished reports whether a unit is still deleting, or its state may be the
 // one from before the merge.
-func unfinished(u journal.UnitStatus, includes func(string) bool) bool {
-	return u.State != journal.AwaitingApproval && u.State != journal.Blocked && (len(u.Pending) > 0 || !includes(u.AppliedRevision))
+func unfinished(u api.UnitStatus, includes func(string) bool) bool {
+	return u.State != api.AwaitingApproval && u.State != api.Blocked && (len(u.Pending) > 0 || !includes(u.AppliedRevision))
 }
 
 func (o outcome) text() string {
@@ -102,7 +102,7 @@ func (o outcome) text() string {
 		b.WriteString("\n| Unit | State | Message |\n|---|---|---|\n")
 	}
 	for i, row := range o.rows {
-		line := fmt.Sprintf("| %s | %s | %s |\n", report.Cell(report.Markdown(row.unit)), row.state, report.Cell(report.Markdown(clip(row.message))))
+		line := fmt.Sprintf("| %s | %s | %s |\n", report.Cell(report.Markdown(string(row.unit))), row.state, report.Cell(report.Markdown(clip(row.message))))
 		if b.Len()+len(line) > outcomeRoom {
 			fmt.Fprintf(&b, "\nLeft out for size: %s.\n", report.Count(len(o.rows)-i, "unit"))
 			break

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/render"
@@ -27,7 +28,7 @@ type plans struct {
 	// other repositories that the agent had at that time.
 	pool    *render.Pool
 	loader  *desired.Loader
-	fetched map[resource.Resolved]bool
+	fetched map[api.Resolved]bool
 }
 
 func newPlans(o Options) *plans {
@@ -38,7 +39,7 @@ func newPlans(o Options) *plans {
 // since, because a pool does not see what others add to a git cache that it has open.
 func (p *plans) prepare(base *resource.Desired) (err error) {
 	p.reach.allow(base)
-	fetched, current := map[resource.Resolved]bool{}, p.loader != nil
+	fetched, current := map[api.Resolved]bool{}, p.loader != nil
 	for _, u := range base.Units {
 		for _, s := range u.Info.Sources {
 			if !strings.HasPrefix(s.Revision, "sha256:") {
@@ -67,12 +68,12 @@ func (p *plans) close() {
 // result is the plan of a pull request.
 type result struct {
 	// own is what the pull request does, and others what would happen to the same units without it.
-	own, others *resource.Plan
+	own, others *api.Plan
 	// approvable has own's steps with the drift that they put right.
-	approvable map[string][]resource.Step
+	approvable map[api.UnitID][]api.Step
 	// units are those that it changes, and newPolicy those whose approval policy it changes.
-	units     []string
-	newPolicy map[string]bool
+	units     []api.UnitID
+	newPolicy map[api.UnitID]bool
 	skipped   []skipped
 	live      *liveState
 	// mayClear is true if it has a fault that can end without a push.
@@ -81,12 +82,13 @@ type result struct {
 
 // skipped is a unit of which the plan says nothing, though the merge may change it.
 type skipped struct {
-	unit, why string
-	forNow    bool
+	unit   api.UnitID
+	why    string
+	forNow bool
 }
 
 func refused(format string, args ...any) *result {
-	return &result{own: &resource.Plan{Errors: []string{fmt.Sprintf(format, args...)}}, others: &resource.Plan{}}
+	return &result{own: &api.Plan{Errors: []string{fmt.Sprintf(format, args...)}}, others: &api.Plan{}}
 }
 
 // plan plans the merge of head into base. It returns neither a result nor an
@@ -155,7 +157,7 @@ func (p *plans) loadTrusted(ctx context.Context, commit string) (*resource.Desir
 
 func (p *plans) preview(ctx context.Context, base, world *planner.World, g *graft) (*result, error) {
 	// Another unit that renders a changed object may now conflict with its owner.
-	concerned := map[string]bool{}
+	concerned := map[api.UnitID]bool{}
 	for _, id := range g.units {
 		concerned[id] = true
 	}
@@ -167,7 +169,7 @@ func (p *plans) preview(ctx context.Context, base, world *planner.World, g *graf
 	for _, s := range g.skipped {
 		delete(concerned, s.unit)
 	}
-	unconcerned := func(id string) bool { return !concerned[id] }
+	unconcerned := func(id api.UnitID) bool { return !concerned[id] }
 
 	// Read before planning, so that a change in between is noticed afterwards.
 	live := watch(ctx, p.Planner, g.units, slices.DeleteFunc(slices.Clone(g.changed), func(r *resource.Resource) bool { return g.unreached[r.ID] }))
@@ -182,7 +184,7 @@ func (p *plans) preview(ctx context.Context, base, world *planner.World, g *graf
 	r := split(with, without, g)
 	r.units, r.skipped, r.live = g.units, g.skipped, live
 	r.mayClear = slices.ContainsFunc(r.skipped, func(s skipped) bool { return s.forNow }) ||
-		slices.ContainsFunc(r.own.Units, func(u resource.UnitPlan) bool {
+		slices.ContainsFunc(r.own.Units, func(u api.UnitPlan) bool {
 			// It rendered, so the errors are a server's.
 			return len(u.Errors) > 0 && (world.Unit(u.ID) == nil || world.Unit(u.ID).Content != nil)
 		})

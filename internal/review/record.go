@@ -15,6 +15,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 )
 
@@ -48,9 +49,9 @@ type shown struct {
 	// Base is the first base that gave this plan.
 	Base string `json:"base"`
 	// Units are those that it changes, and Steps what a merge approves.
-	Units []string                          `json:"units,omitempty"`
-	Steps map[string][]journal.ReviewedStep `json:"steps,omitempty"`
-	Text  string                            `json:"text"`
+	Units []api.UnitID                          `json:"units,omitempty"`
+	Steps map[api.UnitID][]journal.ReviewedStep `json:"steps,omitempty"`
+	Text  string                                `json:"text"`
 }
 
 // merge is a merge whose outcome is not known yet.

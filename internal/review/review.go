@@ -18,6 +18,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/forge"
 	"github.com/windlass-cd/windlass/internal/journal"
@@ -45,7 +46,7 @@ type Agent interface {
 	// World returns the commit that the agent works from, or nil if it has none yet.
 	World() *planner.World
 	// Reviewed grants the steps for each unit's content at a commit.
-	Reviewed(ctx context.Context, commit string, steps map[string][]journal.ReviewedStep, by string) error
+	Reviewed(ctx context.Context, commit string, steps map[api.UnitID][]journal.ReviewedStep, by string) error
 }
 
 // Options configure a Reviewer.
@@ -82,7 +83,7 @@ type Options struct {
 type Reviewer struct {
 	options Options
 	plans   *plans
-	status  atomic.Pointer[journal.Status]
+	status  atomic.Pointer[api.Status]
 	// relist asks for a poll, and refollow for a look at the merged ones only.
 	relist, refollow chan struct{}
 
@@ -108,7 +109,7 @@ func New(o Options) *Reviewer {
 }
 
 // OnStatus tells the Reviewer the agent's status. It does not block.
-func (r *Reviewer) OnStatus(s *journal.Status) {
+func (r *Reviewer) OnStatus(s *api.Status) {
 	if old := r.status.Swap(s); old == nil || old.Revision != s.Revision {
 		r.Poke()
 	}

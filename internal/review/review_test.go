@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/forge"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/report"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
@@ -200,16 +200,16 @@ func TestALongPlanIsCutByUnitsAndLinksToTheWhole(t *testing.T) {
 }
 
 func TestWhatACommentHasNoRoomForIsNotApproved(t *testing.T) {
-	unit := resource.UnitPlan{ID: web}
-	status := &journal.Status{Settled: true, Units: map[string]journal.UnitStatus{}}
+	unit := api.UnitPlan{ID: web}
+	status := &api.Status{Settled: true, Units: map[api.UnitID]api.UnitStatus{}}
 	r := &result{}
 	for i := range 2000 {
 		id := resource.ID{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: fmt.Sprint("data-", i)}
-		unit.Steps = append(unit.Steps, resource.Step{Action: resource.Delete, Cause: resource.ByCommit, ID: id, Destructive: true})
-		r.skipped = append(r.skipped, skipped{unit: id.Name, why: strings.Repeat("@a ", 500)})
-		status.Units[id.Name] = journal.UnitStatus{State: journal.Failed, Message: strings.Repeat("@a ", 500)}
+		unit.Steps = append(unit.Steps, api.Step{Action: api.Delete, Cause: api.ByCommit, ObjectID: id, Destructive: true})
+		r.skipped = append(r.skipped, skipped{unit: api.UnitID(id.Name), why: strings.Repeat("@a ", 500)})
+		status.Units[api.UnitID(id.Name)] = api.UnitStatus{State: api.Failed, Message: strings.Repeat("@a ", 500)}
 	}
-	r.own, r.approvable = &resource.Plan{Units: []resource.UnitPlan{unit}}, map[string][]resource.Step{web: unit.Steps}
+	r.own, r.approvable = &api.Plan{Units: []api.UnitPlan{unit}}, map[api.UnitID][]api.Step{web: unit.Steps}
 	r.others = r.own
 	s := r.show("main", "")
 	own, _, _ := strings.Cut(s.Text, "Not part of")
@@ -229,15 +229,15 @@ func TestWhatACommentHasNoRoomForIsNotApproved(t *testing.T) {
 }
 
 func TestAUnitTooLongEvenForTheFullPlanIsNotApproved(t *testing.T) {
-	unit := resource.UnitPlan{ID: web}
+	unit := api.UnitPlan{ID: web}
 	value := []byte(`"` + strings.Repeat("x", 900) + `"`)
 	for i := range maxPage / 900 {
 		id := resource.ID{Kind: "ConfigMap", Namespace: "shop", Name: fmt.Sprint("c-", i)}
-		unit.Steps = append(unit.Steps, resource.Step{
-			Action: resource.Create, Cause: resource.ByCommit, ID: id, Reversible: true, Changes: []resource.Change{{Path: "data.k", To: value}},
+		unit.Steps = append(unit.Steps, api.Step{
+			Action: api.Create, Cause: api.ByCommit, ObjectID: id, Reversible: true, Changes: []api.Change{{Path: "data.k", To: value}},
 		})
 	}
-	r := &result{own: &resource.Plan{Units: []resource.UnitPlan{unit}}, others: &resource.Plan{}, approvable: map[string][]resource.Step{web: unit.Steps}}
+	r := &result{own: &api.Plan{Units: []api.UnitPlan{unit}}, others: &api.Plan{}, approvable: map[api.UnitID][]api.Step{web: unit.Steps}}
 	s := r.show("main", "")
 	expect(t, s.Text, "Left out for size", "!shop/c-")
 	if len(s.Steps) > 0 {
@@ -247,31 +247,31 @@ func TestAUnitTooLongEvenForTheFullPlanIsNotApproved(t *testing.T) {
 
 // A table is split at each pipe first, which would leave a code span open and its mentions live.
 func TestAPipeInAMessageStaysInItsCell(t *testing.T) {
-	status := &journal.Status{Settled: true, Units: map[string]journal.UnitStatus{web: {State: journal.Failed, Message: "bad <img> @all|x"}}}
-	text := outcomeOf(status, []string{web}, false, func(string) bool { return true }).text()
+	status := &api.Status{Settled: true, Units: map[api.UnitID]api.UnitStatus{web: {State: api.Failed, Message: "bad <img> @all|x"}}}
+	text := outcomeOf(status, []api.UnitID{web}, false, func(string) bool { return true }).text()
 	expect(t, text, "| Failed | bad `<img> @all\\|x` |\n")
 }
 
 func TestTheOutcomeWaitsForTheMergesOwnResult(t *testing.T) {
 	for _, c := range []struct {
-		unit    journal.UnitStatus
+		unit    api.UnitStatus
 		settled bool
 		want    string
 	}{
-		{journal.UnitStatus{State: journal.Healthy, AppliedRevision: "old"}, false, "pending false Waiting: 1 Progressing."},
-		{journal.UnitStatus{State: journal.RolledBack, AppliedRevision: "old"}, false, "pending false Waiting: 1 Progressing."},
-		{journal.UnitStatus{State: journal.Healthy, AppliedRevision: "merge"}, false, "success false Applied: 1 Healthy."},
-		{journal.UnitStatus{State: journal.Healthy, AppliedRevision: "merge"}, true, "success true Applied: 1 Healthy."},
-		{journal.UnitStatus{State: journal.Healthy, AppliedRevision: "merge", Pending: []string{"a claim"}}, false, "pending false Waiting: 1 Progressing."},
-		{journal.UnitStatus{State: journal.AwaitingApproval}, true, "pending false Waiting: 1 AwaitingApproval."},
-		{journal.UnitStatus{State: journal.RolledBack, AppliedRevision: "old"}, true, "failure true Failed: 1 RolledBack."},
-		{journal.UnitStatus{}, true, "success true Applied: 1 Removed."},
+		{api.UnitStatus{State: api.Healthy, AppliedRevision: "old"}, false, "pending false Waiting: 1 Progressing."},
+		{api.UnitStatus{State: api.RolledBack, AppliedRevision: "old"}, false, "pending false Waiting: 1 Progressing."},
+		{api.UnitStatus{State: api.Healthy, AppliedRevision: "merge"}, false, "success false Applied: 1 Healthy."},
+		{api.UnitStatus{State: api.Healthy, AppliedRevision: "merge"}, true, "success true Applied: 1 Healthy."},
+		{api.UnitStatus{State: api.Healthy, AppliedRevision: "merge", Pending: []string{"a claim"}}, false, "pending false Waiting: 1 Progressing."},
+		{api.UnitStatus{State: api.AwaitingApproval}, true, "pending false Waiting: 1 AwaitingApproval."},
+		{api.UnitStatus{State: api.RolledBack, AppliedRevision: "old"}, true, "failure true Failed: 1 RolledBack."},
+		{api.UnitStatus{}, true, "success true Applied: 1 Removed."},
 	} {
-		status := &journal.Status{Settled: c.settled, Units: map[string]journal.UnitStatus{"other": {State: journal.Failed}}}
+		status := &api.Status{Settled: c.settled, Units: map[api.UnitID]api.UnitStatus{"other": {State: api.Failed}}}
 		if c.unit.State != "" {
 			status.Units[web] = c.unit
 		}
-		o := outcomeOf(status, []string{web}, false, func(revision string) bool { return revision == "merge" })
+		o := outcomeOf(status, []api.UnitID{web}, false, func(revision string) bool { return revision == "merge" })
 		if got := fmt.Sprint(o.verdict, " ", o.final, " ", o.summary); got != c.want {
 			t.Errorf("%+v, settled %t: got %q, want %q", c.unit, c.settled, got, c.want)
 		}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/agent"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/forge"
 	"github.com/windlass-cd/windlass/internal/journal"
@@ -53,7 +54,7 @@ type scene struct {
 
 	options  Options
 	reviewer *Reviewer
-	status   atomic.Pointer[journal.Status]
+	status   atomic.Pointer[api.Status]
 	agent    *agent.Agent
 	// work counts the revisions that the Reviewer has loaded.
 	work  atomic.Int64
@@ -69,7 +70,9 @@ type emptyCloud struct {
 	asked atomic.Int64
 }
 
-func (c *emptyCloud) Observe(_ context.Context, resources []*resource.Resource) []resource.Observed {
+func (*emptyCloud) Class(resource.ID) resource.Class { return resource.Class{} }
+
+func (c *emptyCloud) Observe(_ context.Context, resources []*resource.Resource, _ resource.ObserveOptions) []resource.Observed {
 	c.asked.Add(int64(len(resources)))
 	return make([]resource.Observed, len(resources))
 }
@@ -144,7 +147,7 @@ func (s *scene) start(main files) {
 		fleet.Close()
 		check(s, errors.Join(pool.Close(), repo.Close()))
 	})
-	if status := s.settled(commit); status.State != journal.Healthy {
+	if status := s.settled(commit); status.State != api.Healthy {
 		s.Fatalf("main is not healthy: %+v", status)
 	}
 }
@@ -166,7 +169,7 @@ func (s *scene) write(changes files) {
 	}
 }
 
-func (s *scene) settled(commit string) (status *journal.Status) {
+func (s *scene) settled(commit string) (status *api.Status) {
 	s.Helper()
 	s.agent.Poke()
 	sandbox.Eventually(s, func(context.Context) error {
@@ -179,7 +182,7 @@ func (s *scene) settled(commit string) (status *journal.Status) {
 }
 
 // pushMain commits straight to main, and waits for the agent.
-func (s *scene) pushMain(changes files) *journal.Status {
+func (s *scene) pushMain(changes files) *api.Status {
 	s.Helper()
 	s.write(changes)
 	return s.settled(s.repo.MustPush(s, "Change main"))
@@ -269,7 +272,9 @@ func (s *scene) awaitComment(number int, want string) (comment string) {
 }
 
 // grants lists the reviews that were granted to a unit and are not used up.
-func (s *scene) grants(unit string) []journal.Grant { return s.options.Planner.State.Unit(unit).Grants }
+func (s *scene) grants(unit string) []journal.Grant {
+	return s.options.Planner.State.Unit(api.UnitID(unit)).Grants
+}
 
 func (s *scene) records() []string {
 	names, err := s.options.Store.List(s.Context(), recordPrefix)

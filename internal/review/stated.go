@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -16,22 +17,22 @@ const maxNewValue = 2048
 
 // statedStep is a step worked out from the manifests alone, with no server.
 func statedStep(in resource.Intent) resource.Step {
-	step := resource.Step{Action: resource.Update, Reversible: !in.Want.Irreversible, Unchecked: true}
+	step := resource.Step{Action: api.Update, Reversible: !in.Want.Irreversible, Unchecked: true}
 	before := in.Applied
 	switch {
 	case in.Want.Hook != "":
-		step.Action, before = resource.Run, nil
+		step.Action, before = api.Run, nil
 	case !in.Have.Exists:
-		step.Action, before = resource.Create, nil
+		step.Action, before = api.Create, nil
 	case before == nil:
-		step.Action = resource.Adopt
+		step.Action = api.Adopt
 	}
 	step.Changes = statedChanges(before, in.Want)
 	return step
 }
 
 // statedChanges lists how two forms of an object differ. before is nil for a new one.
-func statedChanges(before, after *resource.Resource) []resource.Change {
+func statedChanges(before, after *resource.Resource) []api.Change {
 	sensitive := slices.Concat(after.Sensitive, []string{`metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]`})
 	left := after.Ignore
 	if before != nil {
@@ -40,12 +41,12 @@ func statedChanges(before, after *resource.Resource) []resource.Change {
 		// What a chart makes at random is ignored later, and is often a password.
 		sensitive, left = append(sensitive, after.Ignore...), identity()
 	}
-	changes := []resource.Change{}
+	changes := []api.Change{}
 	for _, d := range fields.Diff(decode(before), decode(after)) {
 		if covers(left, d.Path) && (before == nil || d.From != nil) {
 			continue
 		}
-		c := resource.Change{Path: d.Path.String(), Sensitive: isSecretData(after.ID, d.Path) || overlaps(sensitive, d.Path)}
+		c := api.Change{Path: d.Path.String(), Sensitive: isSecretData(after.ID, d.Path) || overlaps(sensitive, d.Path)}
 		if !c.Sensitive {
 			c.From, _ = stated(d.From, false)
 			if c.To, c.Unknown = stated(d.To, before == nil); c.Unknown {

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 const (
@@ -60,7 +60,7 @@ func NewMetrics(agent, version string) *Metrics {
 		Help: "When this replica last read the repository's head, or 0."})
 	m.polls = outcomes("windlass_polls_total", "Polls of the repository.", "ok", failed)
 	m.applies = outcomes("windlass_applies_total", "Attempts that ended, by the unit's state afterwards.",
-		string(journal.Healthy), string(journal.RolledBack), string(journal.Failed))
+		string(api.Healthy), string(api.RolledBack), string(api.Failed))
 	m.rollbacks = add.NewCounter(prometheus.CounterOpts{Name: "windlass_rollbacks_total", Help: "Changes that were rolled back, by the agent or by hand."})
 	m.healed = add.NewCounter(prometheus.CounterOpts{Name: "windlass_drift_healed_total", Help: "Times that a unit's drift was healed."})
 	m.toHealthy = add.NewHistogram(prometheus.HistogramOpts{Name: "windlass_commit_to_healthy_seconds",
@@ -86,7 +86,7 @@ func (m *Metrics) SetLeader(leading bool) {
 }
 
 // OnStatus keeps s, which must not change afterwards.
-func (m *Metrics) OnStatus(s *journal.Status) {
+func (m *Metrics) OnStatus(s *api.Status) {
 	m.arrival(s.Revision, time.Now())
 	m.latest.Store(s)
 }
@@ -103,23 +103,23 @@ func (m *Metrics) OnPoll(commit string, err error) {
 }
 
 // OnEvent counts an event.
-func (m *Metrics) OnEvent(e journal.Event) {
+func (m *Metrics) OnEvent(e api.Event) {
 	switch state := e.Status.State; e.Kind {
-	case journal.Applying:
+	case api.Applying:
 		m.arrival(e.Revision, e.Time)
-	case journal.Applied:
+	case api.Applied:
 		m.applies.WithLabelValues(string(state)).Inc()
-		if state == journal.RolledBack {
+		if state == api.RolledBack {
 			m.rollbacks.Inc()
 		}
 		// A later commit that left the unit alone may have come during the attempt.
 		m.mu.Lock()
 		arrived, known := m.arrived[e.Status.AppliedRevision]
 		m.mu.Unlock()
-		if known && state == journal.Healthy {
+		if known && state == api.Healthy {
 			m.toHealthy.Observe(max(0, e.Time.Sub(arrived).Seconds()))
 		}
-	case journal.DriftHealed:
+	case api.DriftHealed:
 		m.healed.Inc()
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
 
@@ -41,9 +41,9 @@ func busy() *Metrics {
 	m.OnPoll("", errors.New("down"))
 	m.OnRequest("local", "GET", 200)
 	m.OnNotification("slack", "sent", 2)
-	m.OnStatus(&journal.Status{Revision: "c1", Errors: []string{"refused"}, Units: map[string]journal.UnitStatus{
-		"app/prod/web": {State: journal.Healthy, Drift: []journal.Drift{{Outcome: journal.Healed}}},
-		"app/prod/api": {State: journal.Drifted, Drift: []journal.Drift{{Outcome: journal.Fight}}},
+	m.OnStatus(&api.Status{Revision: "c1", Errors: []string{"refused"}, Units: map[api.UnitID]api.UnitStatus{
+		"app/prod/web": {State: api.Healthy, Drift: []api.Drift{{Outcome: api.Healed}}},
+		"app/prod/api": {State: api.Drifted, Drift: []api.Drift{{Outcome: api.Fight}}},
 	}})
 	return m
 }
@@ -53,11 +53,11 @@ func TestMetricsFollowTheAgent(t *testing.T) {
 		m := busy()
 		polled := float64(time.Now().Unix())
 		time.Sleep(7 * time.Second)
-		m.OnStatus(&journal.Status{Revision: "c2", Units: m.latest.Load().Units})
-		for _, state := range []journal.State{journal.Healthy, journal.RolledBack} {
-			m.OnEvent(journal.Event{Kind: journal.Applied, Time: time.Now(), Revision: "c2", Status: journal.UnitStatus{State: state, AppliedRevision: "c1"}})
+		m.OnStatus(&api.Status{Revision: "c2", Units: m.latest.Load().Units})
+		for _, state := range []api.State{api.Healthy, api.RolledBack} {
+			m.OnEvent(api.Event{Kind: api.Applied, Time: time.Now(), Revision: "c2", Status: api.UnitStatus{State: state, AppliedRevision: "c1"}})
 		}
-		m.OnEvent(journal.Event{Kind: journal.DriftHealed})
+		m.OnEvent(api.Event{Kind: api.DriftHealed})
 
 		text := scrape(t, m)
 		for _, line := range []string{
@@ -87,13 +87,13 @@ func TestMetricsFollowTheAgent(t *testing.T) {
 
 func TestARepositoryCannotGrowTheMetricsWithoutBound(t *testing.T) {
 	m := NewMetrics("a", "v1")
-	units := map[string]journal.UnitStatus{"app/z/\xffworst": {State: journal.Failed}}
+	units := map[api.UnitID]api.UnitStatus{"app/z/\xffworst": {State: api.Failed}}
 	for i := range 2 * maxUnitSeries {
-		units[fmt.Sprint("app/a/", i)] = journal.UnitStatus{State: journal.Healthy}
+		units[api.UnitID(fmt.Sprint("app/a/", i))] = api.UnitStatus{State: api.Healthy}
 		m.OnRequest(fmt.Sprint("cluster", i), "GET", 200)
 		m.OnPoll(fmt.Sprint("commit", i), nil)
 	}
-	m.OnStatus(&journal.Status{Units: units})
+	m.OnStatus(&api.Status{Units: units})
 	text := scrape(t, m)
 	got := []int{strings.Count(text, "windlass_unit_state{"), strings.Count(text, "worst"), strings.Count(text, "windlass_kubernetes_requests_total{"), len(m.arrived)}
 	if diff := cmp.Diff([]int{maxUnitSeries, 1, maxClusters + 1, maxRevisions}, got); diff != "" {

@@ -5,14 +5,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
 )
 
 // latestStatus derives gauges from the status at each scrape, so that a unit
 // that is gone, or a state that it has left, leaves no series behind.
 type latestStatus struct {
-	atomic.Pointer[journal.Status]
+	atomic.Pointer[api.Status]
 	units, unit, drift, errors *prometheus.Desc
 }
 
@@ -39,21 +39,21 @@ func (l *latestStatus) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	states, drift := map[journal.State]int{}, map[journal.DriftOutcome]int{}
+	states, drift := map[api.State]int{}, map[api.DriftOutcome]int{}
 	for _, u := range s.Units {
 		states[u.State]++
 		for _, d := range u.Drift {
 			drift[d.Outcome]++
 		}
 	}
-	for _, state := range journal.States() {
+	for _, state := range api.States() {
 		gauge(l.units, states[state], string(state))
 	}
-	for _, outcome := range []journal.DriftOutcome{journal.Reported, journal.Fight} {
+	for _, outcome := range []api.DriftOutcome{api.Reported, api.Fight} {
 		gauge(l.drift, drift[outcome], string(outcome))
 	}
 	for _, id := range report.WorstFirst(s)[:min(len(s.Units), maxUnitSeries)] {
-		gauge(l.unit, 1, label(id), string(s.Units[id].State))
+		gauge(l.unit, 1, label(string(id)), string(s.Units[id].State))
 	}
 	gauge(l.errors, len(s.Errors))
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 func inCluster(home, selector string) Claim {
@@ -32,9 +32,9 @@ func TestANameBelongsToOneAgent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, repo := serve(t)
-			push(t, start(t, repo, Options{Agent: "prod", Claim: c.first}), in(journal.Healthy))
+			push(t, start(t, repo, Options{Agent: "prod", Claim: c.first}), in(api.Healthy))
 			second := start(t, repo, Options{Agent: "prod", Claim: c.second})
-			second.Publish(in(journal.Failed))
+			second.Publish(in(api.Failed))
 			for _, err := range []error{second.CheckName(t.Context()), second.Flush(t.Context())} {
 				if c.refused && !errors.Is(err, ErrNameTaken) || !c.refused && err != nil {
 					t.Errorf("got %v; want a refusal: %t", err, c.refused)
@@ -51,7 +51,7 @@ func TestANameIsTakenOverAsTheRefusalSays(t *testing.T) {
 	_, repo := serve(t)
 	old := start(t, repo, Options{Agent: "prod", Claim: inCluster("old", "")})
 	rebuilt := start(t, repo, Options{Agent: "prod", Claim: inCluster("new", "")})
-	push(t, old, in(journal.Healthy))
+	push(t, old, in(api.Healthy))
 	if err := rebuilt.CheckName(t.Context()); err == nil || !strings.Contains(err.Error(), "delete prod/claim.json from the status branch") {
 		t.Fatalf("got %v", err)
 	}
@@ -61,9 +61,9 @@ func TestANameIsTakenOverAsTheRefusalSays(t *testing.T) {
 	repo.Remove("prod/claim.json")
 	repo.MustPush(t, "Give the name to the new cluster")
 	check(t, rebuilt.CheckName(t.Context()))
-	push(t, rebuilt, in(journal.Progressing))
+	push(t, rebuilt, in(api.Progressing))
 
-	old.Publish(in(journal.Failed))
+	old.Publish(in(api.Failed))
 	if err := old.Flush(t.Context()); !errors.Is(err, ErrNameTaken) {
 		t.Errorf("the old agent's push gave %v", err)
 	}

@@ -8,7 +8,7 @@ import (
 
 	json "github.com/go-json-experiment/json/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/source"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
@@ -21,8 +21,8 @@ const (
 
 // Peers returns the status of every other agent on the branch, by name. A file
 // that is too large or is no status is left out, so its units count as unseen.
-func (p *Publisher) Peers(ctx context.Context) (map[string]*journal.Status, error) {
-	peers := map[string]*journal.Status{}
+func (p *Publisher) Peers(ctx context.Context) (map[string]*api.Status, error) {
+	peers := map[string]*api.Status{}
 	branch, _, err := p.options.Repo.ReadBranch(ctx, p.options.Branch)
 	if errors.Is(err, source.ErrNoBranch) {
 		return peers, nil
@@ -55,7 +55,7 @@ func (p *Publisher) Peers(ctx context.Context) (map[string]*journal.Status, erro
 	return peers, nil
 }
 
-func read(branch tree.Tree, agent string) (*journal.Status, error) {
+func read(branch tree.Tree, agent string) (*api.Status, error) {
 	name := agent + "/status.json"
 	entry, err := branch.Stat(name)
 	switch {
@@ -70,7 +70,7 @@ func read(branch tree.Tree, agent string) (*journal.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	var s journal.Status
+	var s api.Status
 	if err := json.Unmarshal(data, &s); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

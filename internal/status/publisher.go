@@ -16,6 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
@@ -73,10 +74,10 @@ type Publisher struct {
 	turn chan struct{}
 
 	mu      sync.Mutex
-	latest  *journal.Status
+	latest  *api.Status
 	dirty   bool
-	applied []journal.Event
-	healed  []journal.Event
+	applied []api.Event
+	healed  []api.Event
 	err     error
 }
 
@@ -105,7 +106,7 @@ func apart(branch, tracked string) error {
 
 // Publish makes s the status to push. It never blocks, and s must not be
 // changed afterwards.
-func (p *Publisher) Publish(s *journal.Status) {
+func (p *Publisher) Publish(s *api.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.latest = s
@@ -114,22 +115,22 @@ func (p *Publisher) Publish(s *journal.Status) {
 
 // Record notes an event for the next commit. It never blocks. Changes of state
 // are not needed: they are read from the status itself.
-func (p *Publisher) Record(e journal.Event) {
+func (p *Publisher) Record(e api.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case e.Kind == journal.Applied && e.Plan != nil && len(e.Plan.Steps) > 0:
+	case e.Kind == api.Applied && e.Plan != nil && len(e.Plan.Steps) > 0:
 		if e.Time.IsZero() {
 			e.Time = time.Now()
 		}
 		p.applied = newest(append(p.applied, e))
 		p.touch()
-	case e.Kind == journal.DriftHealed:
+	case e.Kind == api.DriftHealed:
 		p.healed = newest(append(p.healed, e))
 	}
 }
 
-func newest(events []journal.Event) []journal.Event { return events[max(0, len(events)-maxEvents):] }
+func newest(events []api.Event) []api.Event { return events[max(0, len(events)-maxEvents):] }
 
 func (p *Publisher) touch() {
 	p.dirty = true

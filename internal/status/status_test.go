@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rs/zerolog"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
@@ -49,17 +50,17 @@ func start(t *testing.T, repo *gitserver.Repo, o Options) *Publisher {
 	return p
 }
 
-func in(state journal.State) *journal.Status {
-	return &journal.Status{Revision: strings.Repeat("ab", 20), State: state, Settled: state != journal.Progressing,
-		Units: map[string]journal.UnitStatus{"app/prod/web": {State: state}}}
+func in(state api.State) *api.Status {
+	return &api.Status{Revision: strings.Repeat("ab", 20), State: state, Settled: state != api.Progressing,
+		Units: map[api.UnitID]api.UnitStatus{"app/prod/web": {State: state}}}
 }
 
-func applied(second int) journal.Event {
-	return journal.Event{Kind: journal.Applied, Unit: "app/prod/web", Time: time.Date(2026, 3, 2, 12, 0, second, 0, time.UTC), Status: journal.UnitStatus{State: journal.Healthy},
-		Plan: &resource.UnitPlan{ID: "app/prod/web", Steps: []resource.Step{{Action: resource.Create, Reversible: true, ID: resource.ID{Kind: "Service", Name: "web"}}}}}
+func applied(second int) api.Event {
+	return api.Event{Kind: api.Applied, Unit: "app/prod/web", Time: time.Date(2026, 3, 2, 12, 0, second, 0, time.UTC), Status: api.UnitStatus{State: api.Healthy},
+		Plan: &api.UnitPlan{ID: "app/prod/web", Steps: []api.Step{{Action: api.Create, Reversible: true, ObjectID: resource.ID{Kind: "Service", Name: "web"}}}}}
 }
 
-func push(t *testing.T, p *Publisher, s *journal.Status) {
+func push(t *testing.T, p *Publisher, s *api.Status) {
 	t.Helper()
 	p.Publish(s)
 	check(t, p.Flush(t.Context()))
@@ -79,12 +80,12 @@ func TestACommitIsMadeOnlyForAChangeAndSaysWhatHappened(t *testing.T) {
 	_, repo := serve(t)
 	p := start(t, repo, Options{Agent: "eu"})
 	p.Record(applied(0))
-	push(t, p, in(journal.Healthy))
-	push(t, p, in(journal.Healthy))
+	push(t, p, in(api.Healthy))
+	push(t, p, in(api.Healthy))
 	restarted := start(t, repo, Options{Agent: "eu"})
-	push(t, restarted, in(journal.Healthy))
-	failed := in(journal.Failed)
-	failed.Units["app/prod/web"] = journal.UnitStatus{State: journal.Failed, Reason: "Bad\n\nWindlass-Approve: * @all #1\x1b"}
+	push(t, restarted, in(api.Healthy))
+	failed := in(api.Failed)
+	failed.Units["app/prod/web"] = api.UnitStatus{State: api.Failed, Reason: "Bad\n\nWindlass-Approve: * @all #1\x1b"}
 	push(t, restarted, failed)
 
 	want := []string{
@@ -106,7 +107,7 @@ func TestOnlyTheNewestPlansAreKept(t *testing.T) {
 	p := start(t, repo, Options{Agent: "eu"})
 	for i := range maxPlans + 5 {
 		if p.Record(applied(i)); i == 10 {
-			push(t, p, in(journal.Healthy))
+			push(t, p, in(api.Healthy))
 		}
 	}
 	check(t, p.Flush(t.Context()))
@@ -120,7 +121,7 @@ func TestOnlyTheNewestPlansAreKept(t *testing.T) {
 func TestTwoAgentsPushingAtOnceBothLand(t *testing.T) {
 	server, repo := serve(t)
 	eu, us := start(t, repo, Options{Agent: "eu"}), start(t, repo, Options{Agent: "us"})
-	push(t, eu, in(journal.Progressing))
+	push(t, eu, in(api.Progressing))
 
 	// Neither push is served until both have been built on the same parent.
 	var pushes atomic.Int32
@@ -138,7 +139,7 @@ func TestTwoAgentsPushingAtOnceBothLand(t *testing.T) {
 	})
 	var agents sync.WaitGroup
 	for _, p := range []*Publisher{eu, us} {
-		p.Publish(in(journal.Healthy))
+		p.Publish(in(api.Healthy))
 		agents.Go(func() {
 			if err := p.Flush(t.Context()); err != nil {
 				t.Error(err)
@@ -152,7 +153,7 @@ func TestTwoAgentsPushingAtOnceBothLand(t *testing.T) {
 	for other, p := range map[string]*Publisher{"us": eu, "eu": us} {
 		peers, err := p.Peers(t.Context())
 		check(t, err)
-		if len(peers) != 1 || peers[other].State != journal.Healthy {
+		if len(peers) != 1 || peers[other].State != api.Healthy {
 			t.Errorf("want %s alone and healthy, got %v", other, peers)
 		}
 	}
@@ -165,7 +166,7 @@ func TestARefusedPushIsReportedOnceAndLosesNothing(t *testing.T) {
 	p := start(t, repo, Options{Agent: "eu", Log: zerolog.New(&log), ErrChanged: func() { told++ }})
 	check(t, server.SetRefusePush(true))
 	p.Record(applied(0))
-	p.Publish(in(journal.Healthy))
+	p.Publish(in(api.Healthy))
 	for range 2 {
 		if err := p.Flush(t.Context()); !errors.As(err, new(*source.RefusedError)) || p.Err() == nil {
 			t.Fatalf("got %v and %v, want a refusal", err, p.Err())
@@ -176,7 +177,7 @@ func TestARefusedPushIsReportedOnceAndLosesNothing(t *testing.T) {
 	}
 
 	check(t, server.SetRefusePush(false))
-	s := in(journal.Healthy)
+	s := in(api.Healthy)
 	s.Errors = []string{p.Err().Error()}
 	push(t, p, s)
 	check(t, p.Err())
@@ -192,17 +193,17 @@ func TestALeaderFrozenInAPushDoesNotOverwriteItsSuccessor(t *testing.T) {
 	var deposed atomic.Bool
 	old := start(t, repo, Options{Agent: "eu", Leading: func() bool { return !deposed.Load() }})
 	successor := start(t, repo, Options{Agent: "eu"})
-	push(t, old, in(journal.Progressing))
+	push(t, old, in(api.Progressing))
 
 	server.SetHook(func(r *http.Request) {
 		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "git-receive-pack") && !deposed.Swap(true) {
-			successor.Publish(in(journal.Failed))
+			successor.Publish(in(api.Failed))
 			if err := successor.Flush(t.Context()); err != nil {
 				t.Error(err)
 			}
 		}
 	})
-	old.Publish(in(journal.Healthy))
+	old.Publish(in(api.Healthy))
 	if err := old.Flush(t.Context()); !errors.Is(err, journal.ErrFenced) {
 		t.Errorf("the old leader's push gave %v", err)
 	}
@@ -218,7 +219,7 @@ func TestTheTrackedBranchIsNeverWritten(t *testing.T) {
 	_, repo := serve(t)
 	branch := repo.MustGit(t, "branch", "--show-current")
 	p := start(t, repo, Options{Agent: "eu", Branch: branch})
-	p.Publish(in(journal.Healthy))
+	p.Publish(in(api.Healthy))
 	if err := p.Flush(t.Context()); err == nil || !strings.Contains(err.Error(), "--status-branch") {
 		t.Errorf("the default branch gave %v", err)
 	}
@@ -240,7 +241,7 @@ func TestGarbageOnTheBranchStopsNothing(t *testing.T) {
 	})
 	repo.Symlink("link/status.json", "../us/status.json")
 	repo.MustPush(t, "garbage")
-	push(t, p, in(journal.Healthy))
+	push(t, p, in(api.Healthy))
 	peers, err := p.Peers(t.Context())
 	check(t, err)
 	if got := slices.Collect(maps.Keys(peers)); !slices.Equal(got, []string{"us"}) {
@@ -274,17 +275,17 @@ func TestRunCoalescesBurstsAndBacksOff(t *testing.T) {
 		check(t, err)
 		go p.Run(t.Context())
 		for range 30 {
-			p.Publish(in(journal.Progressing))
+			p.Publish(in(api.Progressing))
 			time.Sleep(100 * time.Millisecond)
 		}
-		p.Publish(in(journal.Healthy))
+		p.Publish(in(api.Healthy))
 		time.Sleep(time.Second)
 		if len(repo.messages) != 1 || !strings.Contains(<-repo.messages, "is Healthy") {
 			t.Fatal("want one prompt push of the last status")
 		}
 
 		for range 120 {
-			p.Publish(in(journal.Progressing))
+			p.Publish(in(api.Progressing))
 			time.Sleep(100 * time.Millisecond)
 		}
 		if n := len(repo.messages); n != 2 {
@@ -293,7 +294,7 @@ func TestRunCoalescesBurstsAndBacksOff(t *testing.T) {
 
 		repo.down.Store(true)
 		for range 600 {
-			p.Publish(in(journal.Failed))
+			p.Publish(in(api.Failed))
 			time.Sleep(time.Second)
 		}
 		if n := repo.attempts.Load(); n < 10 || n > 25 || p.Err() == nil {
@@ -315,15 +316,15 @@ func TestASlowPushLengthensTheWaitOnlyWhileUnitsMove(t *testing.T) {
 		go p.Run(t.Context())
 		// Each wait follows from how long the push before it took.
 		for i, c := range []struct {
-			state       journal.State
+			state       api.State
 			wait, takes time.Duration
 		}{
-			{journal.Progressing, movingDelay, 100 * time.Millisecond},
-			{journal.Progressing, movingDelay, time.Second},
-			{journal.Progressing, 20 * time.Second, 10 * time.Second},
-			{journal.Progressing, longestDelay, 10 * time.Second},
-			{journal.Healthy, settledDelay, 0},
-			{journal.Progressing, movingDelay, 0},
+			{api.Progressing, movingDelay, 100 * time.Millisecond},
+			{api.Progressing, movingDelay, time.Second},
+			{api.Progressing, 20 * time.Second, 10 * time.Second},
+			{api.Progressing, longestDelay, 10 * time.Second},
+			{api.Healthy, settledDelay, 0},
+			{api.Progressing, movingDelay, 0},
 		} {
 			repo.takes = c.takes
 			start := time.Now()

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/report"
-	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
@@ -27,8 +26,8 @@ const (
 type update struct {
 	agent           string
 	claim           Claim
-	status          *journal.Status
-	applied, healed []journal.Event
+	status          *api.Status
+	applied, healed []api.Event
 }
 
 // change is a function of the update and the branch alone, so that repeating
@@ -42,7 +41,7 @@ func (u update) change(branch tree.Tree) (source.Change, error) {
 	if errors.Is(err, tree.ErrBroken) {
 		return source.Change{}, err
 	} else if err != nil {
-		before = &journal.Status{}
+		before = &api.Status{}
 	}
 	change := source.Change{Message: u.message(before), Write: map[string][]byte{
 		u.agent + "/status.json": document,
@@ -70,7 +69,7 @@ func (u update) rotatePlans(branch tree.Tree, change *source.Change) error {
 		}
 	}
 	for _, e := range u.applied {
-		name := e.Time.UTC().Format("20060102-150405.000") + "-" + strings.ReplaceAll(word(e.Unit), "/", "_") + ".md"
+		name := e.Time.UTC().Format("20060102-150405.000") + "-" + strings.ReplaceAll(word(string(e.Unit)), "/", "_") + ".md"
 		names[name] = true
 		change.Write[folder+"/"+name] = planPage(e)
 	}
@@ -81,13 +80,13 @@ func (u update) rotatePlans(branch tree.Tree, change *source.Change) error {
 	return nil
 }
 
-func planOf(e journal.Event) *resource.Plan {
+func planOf(e api.Event) *api.Plan {
 	ran := *e.Plan
 	ran.NeedsApproval = false
-	return &resource.Plan{Units: []resource.UnitPlan{ran}}
+	return &api.Plan{Units: []api.UnitPlan{ran}}
 }
 
-func planPage(e journal.Event) []byte {
+func planPage(e api.Event) []byte {
 	page := fmt.Appendf(nil, "# %s at %s\n\nEnded %s at %s.\n\n", report.Code(e.Unit), report.Code(report.Short(e.Revision)),
 		report.Markdown(string(e.Status.State)), e.Time.UTC().Format("2006-01-02 15:04:05 UTC"))
 	if e.Status.Message != "" {
@@ -107,33 +106,33 @@ func word(s string) string {
 
 // message says what happened since the status that the branch has. It quotes
 // names only; messages from the cluster stay in the files.
-func (u update) message(before *journal.Status) string {
+func (u update) message(before *api.Status) string {
 	now := u.status
 	ids := slices.Sorted(maps.Keys(now.Units))
 	var news []string
-	for _, state := range journal.States() {
+	for _, state := range api.States() {
 		for _, id := range ids {
 			unit, was := now.Units[id], before.Units[id]
 			if unit.State != state || was.State == state {
 				continue
 			}
-			line := word(id) + " is " + string(state)
+			line := word(string(id)) + " is " + string(state)
 			if unit.Reason != "" {
-				line += " (" + word(unit.Reason) + ")"
+				line += " (" + word(string(unit.Reason)) + ")"
 			}
 			news = append(news, line)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(before.Units)) {
 		if _, ok := now.Units[id]; !ok {
-			news = append(news, word(id)+" is removed")
+			news = append(news, word(string(id))+" is removed")
 		}
 	}
 	for _, e := range u.applied {
-		news = append(news, word(e.Unit)+" ran a plan: "+strings.TrimSuffix(strings.TrimPrefix(report.Summary(planOf(e)), "Plan: "), "."))
+		news = append(news, word(string(e.Unit))+" ran a plan: "+strings.TrimSuffix(strings.TrimPrefix(report.Summary(planOf(e)), "Plan: "), "."))
 	}
 	for _, e := range u.healed {
-		if line := word(e.Unit) + " had drift healed"; !slices.Contains(news, line) {
+		if line := word(string(e.Unit)) + " had drift healed"; !slices.Contains(news, line) {
 			news = append(news, line)
 		}
 	}
@@ -145,7 +144,7 @@ func (u update) message(before *journal.Status) string {
 	}
 
 	subject := word(string(now.State))
-	if len(news) == 1 || len(news) > 1 && now.State != journal.Healthy {
+	if len(news) == 1 || len(news) > 1 && now.State != api.Healthy {
 		subject = news[0]
 	}
 	if now.Revision != "" {

@@ -68,17 +68,11 @@ func TestSavedFormsReadAsTheCleanFile(t *testing.T) {
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	forms := map[string]string{"CRLF": crlf, "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\ufeff" + crlf}
 	for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
-		for _, mark := range []string{"", "\ufeff"} {
-			var narrow, wide []byte
-			for _, r := range mark + crlf {
-				wide = order.AppendUint32(wide, uint32(r))
-				for _, unit := range utf16.AppendRune(nil, r) {
-					narrow = order.AppendUint16(narrow, unit)
-				}
-			}
-			forms[fmt.Sprintf("UTF-16 %v %q", order, mark)] = string(narrow)
-			forms[fmt.Sprintf("UTF-32 %v %q", order, mark)] = string(wide)
+		var encoded []byte
+		for _, unit := range utf16.Encode([]rune("\ufeff" + crlf)) {
+			encoded = order.AppendUint16(encoded, unit)
 		}
+		forms[fmt.Sprint("UTF-16 ", order)] = string(encoded)
 	}
 	for name, text := range forms {
 		got, err := read("f.yaml", text)
@@ -106,7 +100,9 @@ func TestErrorsNameTheLineAndNoValue(t *testing.T) {
 		{"f.yaml", "a: 1\nb: hunter2\xe9\n", "f.yaml:2: is not valid UTF-8"},
 		{"f.yaml", "a: 1\nb: hunter2\x01\n", "f.yaml:2: control characters"},
 		{"f.yaml", "a:\n\u00a0\u00a0b: hunter2\n", "f.yaml:2: is indented with no-break spaces"},
-		{"f.yaml", "\xff\xfea\x00\n\x00b", "f.yaml:2: is damaged UTF-16"},
+		{"f.yaml", "\xff\xfea\x00\n\x00b", "f.yaml:2: is not valid UTF-8, nor UTF-16"},
+		{"f.yaml", "a\x00:\x00 \x001\x00", "f.yaml:1: is not valid UTF-8, nor UTF-16 with a byte order mark"},
+		{"f.yaml", "\xff\xfe\x00\x00a\x00\x00\x00", "f.yaml:1: is not valid UTF-8"},
 		{"f.yaml", "```yaml\na: hunter2\n```\n", "f.yaml:1: found character that cannot start any token (the line is a Markdown code fence"},
 		{"f.yaml", "a:\u00a0hunter2\nb: 1\n", "f.yaml:2: mapping values are not allowed in this context (this line or the one before has a no-break space"},
 		{"f.json", "{\n\"a\": 1,\n\"a\": 2}", `f.json:3: duplicate key "a", first on line 2`},

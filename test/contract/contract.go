@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
@@ -66,7 +67,7 @@ type subject struct {
 }
 
 func (s subject) look(ctx context.Context) resource.Observed {
-	return s.Provider.Observe(ctx, []*resource.Resource{s.v1})[0]
+	return s.Provider.Observe(ctx, []*resource.Resource{s.v1}, resource.ObserveOptions{Track: true})[0]
 }
 
 // await is for changes that the provider did not make, and may learn of late.
@@ -91,7 +92,7 @@ func (s subject) observe() resource.Observed {
 }
 
 // plan observes, diffs and completes the step as the planner does.
-func (s subject) plan(in resource.Intent, want resource.Action) resource.Step {
+func (s subject) plan(in resource.Intent, want api.Action) resource.Step {
 	s.t.Helper()
 	before := s.Version(s.t, s.name)
 	in.Have = s.observe()
@@ -104,7 +105,7 @@ func (s subject) plan(in resource.Intent, want resource.Action) resource.Step {
 	return step
 }
 
-func (s subject) removal(action resource.Action) resource.Step {
+func (s subject) removal(action api.Action) resource.Step {
 	return resource.Step{Action: action, ID: s.v1.ID, Intent: resource.Intent{Applied: s.v1, Have: s.observe()}}
 }
 
@@ -126,7 +127,7 @@ func (s subject) repeat(step resource.Step) {
 	}
 }
 
-func (s subject) converge(in resource.Intent, action resource.Action) resource.Observed {
+func (s subject) converge(in resource.Intent, action api.Action) resource.Observed {
 	s.t.Helper()
 	written := s.apply(s.plan(in, action))
 	seen, err := s.Provider.Wait(s.t.Context(), resource.Waiting{Want: in.Want, Have: written, Timeout: 5 * time.Minute, Undo: in.Undo})
@@ -138,7 +139,7 @@ func (s subject) converge(in resource.Intent, action resource.Action) resource.O
 
 func (s subject) install() resource.Observed {
 	s.t.Helper()
-	return s.converge(resource.Intent{Want: s.v1}, resource.Create)
+	return s.converge(resource.Intent{Want: s.v1}, api.Create)
 }
 
 func (s subject) expect(version int) {
@@ -169,14 +170,14 @@ func (s subject) create() {
 	s.expectSame(made.UID, true)
 	s.plan(resource.Intent{Want: s.v1, Applied: s.v1}, "")
 
-	seen := s.Provider.Observe(s.t.Context(), []*resource.Resource{s.Resource(s.t, "absent", 1), s.v1})
+	seen := s.Provider.Observe(s.t.Context(), []*resource.Resource{s.Resource(s.t, "absent", 1), s.v1}, resource.ObserveOptions{Track: true})
 	if len(seen) != 2 || seen[0].Err != nil || seen[0].Exists || !seen[1].Exists {
 		s.t.Fatalf("a batch is not answered in order: %+v", seen)
 	}
 }
 
 func (s subject) lostReply() {
-	step := s.plan(resource.Intent{Want: s.v1}, resource.Create)
+	step := s.plan(resource.Intent{Want: s.v1}, api.Create)
 	restore := s.LoseReplies(s.t)
 	_, err := s.Provider.Apply(s.t.Context(), step)
 	restore()
@@ -192,11 +193,11 @@ func (s subject) lostReply() {
 func (s subject) updateAndUndo() {
 	made := s.install()
 	update := resource.Intent{Want: s.v2, Applied: s.v1}
-	step := s.plan(update, resource.Update)
-	if !step.Reversible || step.Destructive || !slices.ContainsFunc(step.Changes, func(c resource.Change) bool { return c.Path != "" }) {
+	step := s.plan(update, api.Update)
+	if !step.Reversible || step.Destructive || !slices.ContainsFunc(step.Changes, func(c api.Change) bool { return c.Path != "" }) {
 		s.t.Fatalf("reversible %v, destructive %v, %d changes", step.Reversible, step.Destructive, len(step.Changes))
 	}
-	s.converge(update, resource.Update)
+	s.converge(update, api.Update)
 	s.repeat(step)
 	s.expect(2)
 	if s.observe().Fingerprint == made.Fingerprint {
@@ -204,7 +205,7 @@ func (s subject) updateAndUndo() {
 	}
 	s.plan(resource.Intent{Want: s.v2, Applied: s.v2}, "")
 
-	s.converge(resource.Intent{Want: s.v1, Applied: s.v2, Undo: true}, resource.Update)
+	s.converge(resource.Intent{Want: s.v1, Applied: s.v2, Undo: true}, api.Update)
 	s.expect(1)
 	s.expectSame(made.UID, true)
 }
@@ -212,34 +213,34 @@ func (s subject) updateAndUndo() {
 func (s subject) adoptAndRestore() {
 	s.Plant(s.t, s.name)
 	s.await(true)
-	step := s.plan(resource.Intent{Want: s.v2}, resource.Adopt)
+	step := s.plan(resource.Intent{Want: s.v2}, api.Adopt)
 	before := step.Intent.Have
 	s.expectSame(before.UID, false)
 	s.apply(step)
 	s.expect(2)
 	s.expectSame(before.UID, true)
 
-	s.apply(s.plan(resource.Intent{Want: s.v2, Applied: s.v2, Undo: true, Restore: before.Live}, resource.Update))
+	s.apply(s.plan(resource.Intent{Want: s.v2, Applied: s.v2, Undo: true, Restore: before.Live}, api.Update))
 	s.expect(1)
 	s.expectSame(before.UID, false)
 }
 
 func (s subject) appeared() {
-	step := s.plan(resource.Intent{Want: s.v2}, resource.Create)
+	step := s.plan(resource.Intent{Want: s.v2}, api.Create)
 	s.Plant(s.t, s.name)
 	s.expectStale(step, 1)
 }
 
 func (s subject) vanished() {
 	s.install()
-	step := s.plan(resource.Intent{Want: s.v2, Applied: s.v1}, resource.Update)
+	step := s.plan(resource.Intent{Want: s.v2, Applied: s.v1}, api.Update)
 	s.Remove(s.t, s.name)
 	s.expectStale(step, 0)
 }
 
 func (s subject) recreated() {
 	s.install()
-	update, removal := s.plan(resource.Intent{Want: s.v2, Applied: s.v1}, resource.Update), s.removal(resource.Delete)
+	update, removal := s.plan(resource.Intent{Want: s.v2, Applied: s.v1}, api.Update), s.removal(api.Delete)
 	s.Remove(s.t, s.name)
 	s.Plant(s.t, s.name)
 	s.expectStale(update, 1)
@@ -248,7 +249,7 @@ func (s subject) recreated() {
 
 func (s subject) forget() {
 	made := s.install()
-	step := s.removal(resource.Forget)
+	step := s.removal(api.Forget)
 	s.apply(step)
 	s.repeat(step)
 	s.expect(1)
@@ -257,7 +258,7 @@ func (s subject) forget() {
 
 func (s subject) delete() {
 	s.install()
-	step := s.removal(resource.Delete)
+	step := s.removal(api.Delete)
 	s.apply(step)
 	s.await(false)
 	s.repeat(step)

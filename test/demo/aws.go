@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -81,7 +82,7 @@ func (a *account) firstPlan(s *stage) error {
 	}
 	lines := strings.Split(string(text), "\n")
 	s.line("", strings.Join(lines[:min(len(lines), shown)], "\n"))
-	var plan resource.Plan
+	var plan api.Plan
 	if err := s.ask(&plan, "plan", stateDir); err != nil {
 		return err
 	}

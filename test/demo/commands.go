@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
 
@@ -45,11 +45,11 @@ func (s *stage) ask(document any, args ...string) error {
 }
 
 // expectStates checks the states of some units.
-func (s *stage) expectStates(want map[string]journal.State) error {
-	var status journal.Status
+func (s *stage) expectStates(want map[string]api.State) error {
+	var status api.Status
 	err := s.ask(&status, "status")
 	for unit, state := range want {
-		if got := status.Units[unit].State; got != state {
+		if got := status.Units[api.UnitID(unit)].State; got != state {
 			err = errors.Join(err, fmt.Errorf("%s is %q, want %s", unit, got, state))
 		}
 	}

@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/status"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
@@ -151,7 +150,7 @@ func goodChange(s *stage) error {
 	if err := s.windlass(0, "plan"); err != nil {
 		return err
 	}
-	var plan resource.Plan
+	var plan api.Plan
 	if err := s.ask(&plan, "plan"); err != nil {
 		return err
 	}
@@ -193,7 +192,7 @@ func badChange(s *stage) error {
 		return err
 	}
 	err := errors.Join(
-		s.expectStates(map[string]journal.State{"app/staging/orders": journal.RolledBack, "app/prod/orders": journal.Blocked}),
+		s.expectStates(map[string]api.State{"app/staging/orders": api.RolledBack, "app/prod/orders": api.Blocked}),
 		s.wroteInOrder("staging/orders-api"),
 		s.expectImage(goodImage))
 	if err != nil {
@@ -215,7 +214,7 @@ func statusBranch(s *stage) error {
 	defer cancel()
 	err := s.agent.WaitReady(ctx, func(context.Context) error {
 		text, err := s.repo.Show(status.DefaultBranch, readme)
-		if err == nil && (!strings.Contains(text, string(journal.RolledBack)) || !strings.Contains(text, "windlass retry app/staging/orders")) {
+		if err == nil && (!strings.Contains(text, string(api.RolledBack)) || !strings.Contains(text, "windlass retry app/staging/orders")) {
 			return fmt.Errorf("the status branch does not tell of the rollback:\n%s", text)
 		}
 		return err

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
 
@@ -76,8 +75,8 @@ func TestWhatOtherToolsMadeIsAdoptedWithNoRestart(t *testing.T) {
 		t.Fatalf("the plan has %d units: %+v", len(plan.Units), plan)
 	}
 	for _, unit := range plan.Units {
-		if len(unit.Steps) != 4 || slices.ContainsFunc(unit.Steps, func(step resource.Step) bool {
-			return step.Action != resource.Adopt || step.Destructive || len(step.Consequences) > 0
+		if len(unit.Steps) != 4 || slices.ContainsFunc(unit.Steps, func(step api.Step) bool {
+			return step.Action != api.Adopt || step.Destructive || len(step.Consequences) > 0
 		}) {
 			t.Errorf("want four harmless adoptions, got %+v", unit)
 		}
@@ -113,7 +112,7 @@ func TestAnAdoptionThatChangesANamedPortAppliesInPlace(t *testing.T) {
 	s.byHand(web("80"), "apply")
 	uid := s.uid("deployment/web")
 	s.write("all.yaml", web("81"))
-	if plan := s.plan(); len(plan.Units) != 1 || len(plan.Units[0].Errors) > 0 || plan.Units[0].Steps[0].Action != resource.Adopt {
+	if plan := s.plan(); len(plan.Units) != 1 || len(plan.Units[0].Errors) > 0 || plan.Units[0].Steps[0].Action != api.Adopt {
 		t.Errorf("want one adoption, got %+v", plan)
 	}
 	s.launch()
@@ -141,17 +140,17 @@ func TestWhatFluxOrArgoCDStillReconcilesIsBlockedUntilTheyStop(t *testing.T) {
 
 	units := s.settled(commit).Units
 	for name, rival := range map[string]string{"flux": "Flux Kustomization $NS/apps", "argo": "Argo CD Application $NS/$NS"} {
-		if u := units["app/local/"+name]; u.State != journal.Blocked {
+		if u := units[api.AppID("local", name)]; u.State != api.Blocked {
 			t.Errorf("%s is %s, want Blocked", name, u.State)
 		}
-		s.says(units["app/local/"+name].Message, "ConfigMap $NS/"+name, rival)
+		s.says(units[api.AppID("local", name)].Message, "ConfigMap $NS/"+name, rival)
 	}
 	s.wroteOnly("free", "free-new")
 
 	s.kubectl("patch", "kustomization/apps", "--type=merge", "-p", `{"spec":{"suspend":true}}`)
 	s.kubectl("patch", "application", s.ns, "--type=merge", "-p", `{"spec":{"syncPolicy":null}}`)
 	for _, name := range []string{"flux", "argo"} {
-		s.reaches("app/local/"+name, journal.Healthy)
+		s.reaches("app/local/"+name, api.Healthy)
 		s.holds("configmap/"+name, ".data.key", "git")
 	}
 }
@@ -169,14 +168,14 @@ func TestAnotherAgentsObjectIsBlockedUntilItIsForgottenThere(t *testing.T) {
 	commit := second.push("First")
 	second.start()
 	blocked := second.settled(commit).Units[unit]
-	if blocked.State != journal.Blocked {
+	if blocked.State != api.Blocked {
 		t.Errorf("the second agent's unit is %s, want Blocked", blocked.State)
 	}
 	second.says(blocked.Message, "ConfigMap $NS/settings", first.name+`"`)
 	second.wroteOnly()
 
 	first.windlass("forget", unit, "--yes")
-	second.reaches(unit, journal.Healthy)
+	second.reaches(unit, api.Healthy)
 	first.settled(first.push("Change nothing"))
 	first.holds("configmap/settings", ".metadata.uid} {.data.key", uid+" second")
 }

@@ -13,7 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
@@ -149,7 +149,7 @@ func TestRefusedChangeNamesTheFieldAndDisturbsNothing(t *testing.T) {
 		{"Ask to replace it with something invalid", strings.Replace(replaceable, "name: main", "name: Not_Valid", 1), "containers[0].name"},
 	} {
 		s.write("all.yaml", configMap("settings", "2")+c.object)
-		s.mentions(c.message, s.endsAs(c.message, "app/local/root", journal.Invalid).Message, "Deployment $NS/web", c.field)
+		s.mentions(c.message, s.endsAs(c.message, "app/local/root", api.Invalid).Message, "Deployment $NS/web", c.field)
 	}
 	same()
 	if writes := s.writes(); len(writes) > 0 {
@@ -217,7 +217,7 @@ func TestHugeUnitIsAppliedRecordedAndRolledBack(t *testing.T) {
 	write(100, notAnImage)
 	s.push("Change everything and break the image")
 	s.try("run", "--once")
-	if root := must(s.status(t.Context()))(t).Units["app/local/root"]; root.State != journal.RolledBack {
+	if root := must(s.status(t.Context()))(t).Units["app/local/root"]; root.State != api.RolledBack {
 		t.Fatalf("the unit is %s (%s), want RolledBack", root.State, root.Message)
 	}
 	for i := range byte(maps) {
@@ -245,10 +245,10 @@ func TestOneAPIThatIsDownHoldsUpOnlyItsOwnObjects(t *testing.T) {
 	same := s.pinned(theGadget)
 
 	// The group is now served by a Service that does not exist.
-	api := s.expand("apiservice/v1.$NS.example.com")
-	s.kubectl("patch", api, "--type=merge", "-p", `{"metadata": {"labels": null},
+	service := s.expand("apiservice/v1.$NS.example.com")
+	s.kubectl("patch", service, "--type=merge", "-p", `{"metadata": {"labels": null},
 		"spec": {"insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"}}}`)
-	s.becomes(api, ".status.conditions[0].status", "False")
+	s.becomes(service, ".status.conditions[0].status", "False")
 
 	s.proxy.Reset()
 	s.write("uses/all.yaml", gadget("v1", "size: 2"))
@@ -256,8 +256,8 @@ func TestOneAPIThatIsDownHoldsUpOnlyItsOwnObjects(t *testing.T) {
 	s.push("Change both")
 	s.start()
 	s.becomes("configmap/other", ".data.key", "2")
-	s.await(func(status *journal.Status) error {
-		if u := status.Units["app/local/uses"]; u.State == journal.Healthy || !strings.Contains(u.Message, "Gadget") {
+	s.await(func(status *api.Status) error {
+		if u := status.Units["app/local/uses"]; u.State == api.Healthy || !strings.Contains(u.Message, "Gadget") {
 			return errors.New("want the unit to say that it cannot read its Gadget")
 		}
 		return nil
@@ -266,8 +266,8 @@ func TestOneAPIThatIsDownHoldsUpOnlyItsOwnObjects(t *testing.T) {
 		t.Errorf("an unreadable object was taken for absent: %s", s.writes()[i])
 	}
 
-	s.kubectl("delete", api, "--wait=false")
-	s.reaches("app/local/uses", journal.Healthy)
+	s.kubectl("delete", service, "--wait=false")
+	s.reaches("app/local/uses", api.Healthy)
 	s.has(theGadget, ".spec.size", "2")
 	same()
 }
@@ -301,7 +301,7 @@ func TestSecondBrokenCommitGoesBackToTheLastGood(t *testing.T) {
 	s.becomes("deployment/web", imagePath, "web:broken")
 	s.becomes("configmap/first", ".data.key", "1")
 	s.write("all.yaml", configMap("settings", "second")+configMap("second", "1")+configMap("both", "2")+deployment("web", notAnImage))
-	s.endsAs("Break it in another way", "app/local/root", journal.RolledBack)
+	s.endsAs("Break it in another way", "app/local/root", api.RolledBack)
 
 	s.has("deployment/web", imagePath, "web:1")
 	s.has("configmap/settings", ".data.key", "good")
@@ -355,7 +355,7 @@ func TestFailedHookUndoesTheChange(t *testing.T) {
 	}{{"pre", false}, {"post", true}} {
 		s.proxy.Reset()
 		s.write("all.yaml", configMap("settings", "2")+deployment("web", "web:2")+hookJob(c.phase, c.phase, "check:crash"))
-		s.mentions("status", s.endsAs("Add a hook that fails", "app/local/root", journal.RolledBack).Message, "Job $NS/"+c.phase)
+		s.mentions("status", s.endsAs("Add a hook that fails", "app/local/root", api.RolledBack).Message, "Job $NS/"+c.phase)
 		s.has("configmap/settings", ".data.key", "1")
 		s.has("deployment/web", imagePath, "web:1")
 		if got := slices.ContainsFunc(s.writes(), func(r sandbox.Request) bool { return r.Resource == "deployments" }); got != c.rollsOut {
@@ -386,10 +386,10 @@ func TestRollbackDoesNotRunTheOldMigrationAgain(t *testing.T) {
 			s.startedJobs("migrate")
 
 			s.write("all.yaml", job("migrate:2")+after(notAnImage))
-			s.endsAs("Migrate, and break the rollout", "app/local/root", journal.RolledBack)
+			s.endsAs("Migrate, and break the rollout", "app/local/root", api.RolledBack)
 			s.has("deployment/web", imagePath, "web:1")
 			s.write("notes.txt", "unrelated")
-			s.endsAs("Change something else", "app/local/root", journal.RolledBack)
+			s.endsAs("Change something else", "app/local/root", api.RolledBack)
 			s.has("job/migrate", imagePath, "migrate:2")
 			s.startedJobs("migrate")
 		})
@@ -405,7 +405,7 @@ func TestIrreversibleHookLeavesNoWayBack(t *testing.T) {
 	rest := configMap("settings", "2") + hookJob("migrate", "pre", "migrate:2", `windlass.dev/irreversible: "true"`)
 	s.write("all.yaml", rest+deployment("web", notAnImage))
 	s.mentions("the plan", strings.ToLower(s.windlass("plan")), "irreversible")
-	s.endsAs("Migrate for good, and break the rollout", "app/local/root", journal.Failed)
+	s.endsAs("Migrate for good, and break the rollout", "app/local/root", api.Failed)
 	s.mentions("status", s.windlass("status"), "irreversible")
 	s.has("configmap/settings", ".data.key", "2")
 	s.has("deployment/web", imagePath, notAnImage)

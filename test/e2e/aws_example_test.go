@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"os"
@@ -11,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox/awssim"
 )
@@ -69,11 +70,11 @@ func (c *cloudScene) comesAndGoes() {
 
 	c.step("the first plan has it all and writes nothing", func() {
 		var units []string
-		steps := map[string]resource.Step{}
+		steps := map[string]api.Step{}
 		for _, u := range c.plan().Units {
-			units = append(units, u.ID)
+			units = append(units, string(u.ID))
 			for _, step := range u.Steps {
-				steps[u.ID+" "+step.Kind] = step
+				steps[string(u.ID)+" "+step.Kind] = step
 			}
 		}
 		c.inOrder(units, awsExampleUnits()...)
@@ -82,7 +83,7 @@ func (c *cloudScene) comesAndGoes() {
 			"app/eu1/autoscaler Deployment": false, "app/eu1/ingress Service": true, "app/prod/orders Database": true,
 		} {
 			step := steps[name]
-			if step.Action != resource.Create || unknown != slices.ContainsFunc(step.Changes, func(c resource.Change) bool { return c.Unknown }) {
+			if step.Action != api.Create || unknown != slices.ContainsFunc(step.Changes, func(c api.Change) bool { return c.Unknown }) {
 				c.Errorf("%s: want a create with unknown values %t, got %+v", name, unknown, step)
 			}
 		}
@@ -127,7 +128,7 @@ func (c *cloudScene) comesAndGoes() {
 		c.removeManifests()
 		commit := c.push("Remove it all")
 		c.restart()
-		c.ends(commit, "app/prod/orders", journal.AwaitingApproval)
+		c.ends(commit, "app/prod/orders", api.AwaitingApproval)
 		c.wroteNothing()
 		c.ordersHasItsDatabase()
 
@@ -139,13 +140,13 @@ func (c *cloudScene) comesAndGoes() {
 			}
 			return awssim.Fault{}
 		})
-		var approved []string
+		var approved []api.UnitID
 		for {
 			var next string
-			c.until("a unit waits for approval, or none is left", func(s *journal.Status) bool {
+			c.until("a unit waits for approval, or none is left", func(s *api.Status) bool {
 				for _, id := range slices.Sorted(maps.Keys(s.Units)) {
-					if s.Units[id].State == journal.AwaitingApproval && !slices.Contains(approved, id) {
-						next = id
+					if s.Units[id].State == api.AwaitingApproval && !slices.Contains(approved, id) {
+						next = string(id)
 					}
 				}
 				return next != "" || len(s.Units) == 0
@@ -154,9 +155,9 @@ func (c *cloudScene) comesAndGoes() {
 				break
 			}
 			c.windlass("approve", next, "--yes")
-			approved = append(approved, next)
+			approved = append(approved, api.UnitID(next))
 		}
-		c.contains("what was approved", strings.Join(approved, " "), awsExampleUnits()...)
+		c.contains("what was approved", fmt.Sprint(approved), awsExampleUnits()...)
 		reverse := awsExampleUnits()
 		slices.Reverse(reverse)
 		c.inOrder(awsLogged(c.agent.Log(), "removed"), reverse...)
@@ -219,7 +220,7 @@ func (c *cloudScene) namesMistakes() {
 // undoesItsInstall checks that a Cluster which was never healthy is named as failed, and deleted.
 func (c *cloudScene) undoesItsInstall(commit string, before []string, why string) {
 	c.Helper()
-	c.ends(commit, awsUnit, journal.RolledBack, why)
+	c.ends(commit, awsUnit, api.RolledBack, why)
 	c.added(before, map[string]int{})
 	c.contains("the status", c.try("status").stdout, why, "windlass retry "+awsUnit)
 }

@@ -13,9 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
-	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/awssim"
 )
@@ -34,10 +33,10 @@ func (c *cloudScene) midway(begin func()) {
 	})
 	c.sim.Calls()
 	begin()
-	c.until("a node is drained", func(s *journal.Status) bool {
+	c.until("a node is drained", func(s *api.Status) bool {
 		select {
 		case <-held:
-			return s.Units[awsUnit].State == journal.Progressing && strings.Contains(s.Units[awsUnit].Message, "NodePool eu1.general")
+			return s.Units[awsUnit].State == api.Progressing && strings.Contains(s.Units[awsUnit].Message, "NodePool eu1.general")
 		default:
 			return false
 		}
@@ -56,7 +55,7 @@ func (c *cloudScene) joinsItsRefresh() {
 	c.contains("the log", c.agent.Log(), "RefreshStarted", "replacing 2 nodes")
 	c.restart()
 	c.sim.Intercept(nil)
-	c.ends(c.head(), awsUnit, journal.Healthy)
+	c.ends(c.head(), awsUnit, api.Healthy)
 	c.runsOn("m5.xlarge")
 	c.wrote("autoscaling:StartInstanceRefresh", 1)
 	c.contains("the log", c.agent.Log(), "RefreshSucceeded")
@@ -111,7 +110,7 @@ func (c *cloudScene) rollsInTurn() {
 	var watching sync.WaitGroup
 	var serving []int
 	watching.Go(func() { serving = awsServing(before.Items, states.ResultChan()) })
-	c.ends(c.push("New nodes"), awsUnit, journal.Healthy)
+	c.ends(c.push("New nodes"), awsUnit, api.Healthy)
 	states.Stop()
 	if watching.Wait(); slices.Min(serving) != 1 {
 		c.Errorf("the pods that serve went %v, want them evicted one at a time", serving)
@@ -128,7 +127,7 @@ func (c *cloudScene) undoesARefresh() {
 	c.midway(func() { c.change("m5.xlarge", "c5.large") })
 	c.sim.BreakLaunches("c5.large")
 	c.sim.Intercept(nil)
-	c.ends(c.head(), awsUnit, journal.RolledBack, "RefreshFailed", "vCPU limit")
+	c.ends(c.head(), awsUnit, api.RolledBack, "RefreshFailed", "vCPU limit")
 	c.runsOn("m5.xlarge")
 	c.refreshed(awsStarted, "Warning RefreshFailed general", awsStarted, awsSucceeded)
 }
@@ -137,7 +136,7 @@ func (c *cloudScene) isCancelledFromOutside() {
 	c.midway(func() { c.change("c5.large", "r5.large") })
 	c.byHand("autoscaling:CancelInstanceRefresh", "AutoScalingGroupName", "eu1.general")
 	c.sim.Intercept(nil)
-	c.ends(c.head(), awsUnit, journal.RolledBack, "RefreshCancelled")
+	c.ends(c.head(), awsUnit, api.RolledBack, "RefreshCancelled")
 	c.runsOn("m5.xlarge")
 	c.refreshed(awsStarted, awsCancelled, awsStarted, awsSucceeded)
 }
@@ -145,19 +144,19 @@ func (c *cloudScene) isCancelledFromOutside() {
 func (c *cloudScene) cancelsARefresh() {
 	c.midway(func() { c.change("r5.large", "m5.2xlarge") })
 	c.windlass("pause", awsUnit)
-	c.ends(c.head(), awsUnit, journal.Paused)
+	c.ends(c.head(), awsUnit, api.Paused)
 	c.wrote("autoscaling:CancelInstanceRefresh", 1)
 	c.refreshed(awsStarted, awsCancelled)
 	c.sim.Intercept(nil)
 	c.windlass("resume", awsUnit)
-	c.ends(c.head(), awsUnit, journal.Healthy)
+	c.ends(c.head(), awsUnit, api.Healthy)
 	c.runsOn("m5.2xlarge")
 	c.refreshed(awsStarted, awsSucceeded)
 
 	c.midway(func() { c.change("m5.2xlarge", "m5.4xlarge") })
 	c.windlass("rollback", awsUnit)
 	c.sim.Intercept(nil)
-	c.ends(c.head(), awsUnit, journal.RolledBack, "RolledBackByHand")
+	c.ends(c.head(), awsUnit, api.RolledBack, "RolledBackByHand")
 	c.runsOn("m5.2xlarge")
 	c.refreshed(awsStarted, awsCancelled, awsStarted, awsSucceeded)
 
@@ -165,7 +164,7 @@ func (c *cloudScene) cancelsARefresh() {
 	commit := c.change("m5.8xlarge", "m5.2xlarge")
 	c.refreshed(awsStarted, awsCancelled)
 	c.sim.Intercept(nil)
-	c.ends(commit, awsUnit, journal.Healthy)
+	c.ends(commit, awsUnit, api.Healthy)
 	c.runsOn("m5.2xlarge")
 }
 
@@ -173,11 +172,11 @@ func (c *cloudScene) coolsDown() {
 	c.sim.Calls()
 	c.edit("cluster.yaml", "cooldown: 0s", "cooldown: 24h")
 	c.change("m5.2xlarge", "m5.large")
-	c.until("it says until when it waits", func(s *journal.Status) bool {
+	c.until("it says until when it waits", func(s *api.Status) bool {
 		return strings.Contains(s.Units[awsUnit].Message, "cooling down after the last refresh until 20")
 	})
 	c.wrote("autoscaling:StartInstanceRefresh", 0)
-	c.ends(c.change("cooldown: 24h", "cooldown: 1s"), awsUnit, journal.Healthy)
+	c.ends(c.change("cooldown: 24h", "cooldown: 1s"), awsUnit, api.Healthy)
 	c.runsOn("m5.large")
 }
 
@@ -185,15 +184,15 @@ func (c *cloudScene) upgrades() {
 	c.sim.Calls()
 	c.edit("cluster.yaml", `"1.33"`, `"1.35"`)
 	c.fails("plan", "cannot go straight to 1.35", `set version to "1.34" first`)
-	c.ends(c.push("Two at once"), awsUnit, journal.Invalid, `set version to "1.34" first`)
+	c.ends(c.push("Two at once"), awsUnit, api.Invalid, `set version to "1.34" first`)
 
-	u := c.ends(c.change(`"1.35"`, `"1.34"`), awsUnit, journal.AwaitingApproval)
-	if !slices.ContainsFunc(u.Plan.Steps, func(s resource.Step) bool { return s.Kind == "ControlPlane" && s.Destructive && !s.Reversible }) {
+	u := c.ends(c.change(`"1.35"`, `"1.34"`), awsUnit, api.AwaitingApproval)
+	if !slices.ContainsFunc(u.Plan.Steps, func(s api.Step) bool { return s.Kind == "ControlPlane" && s.Destructive && !s.Reversible }) {
 		c.Errorf("no step is an irreversible one of the control plane: %+v", u.Plan.Steps)
 	}
 	c.wroteNothing()
 	c.windlass("approve", awsUnit, "--digest", u.Plan.Digest)
-	c.ends(c.head(), awsUnit, journal.Healthy)
+	c.ends(c.head(), awsUnit, api.Healthy)
 	c.inOrder(c.awsWrites(), "eks:UpdateClusterVersion", "autoscaling:StartInstanceRefresh")
 	for _, node := range append(c.nodes("general"), c.nodes("batch")...) {
 		c.contains("the image of "+node.Name, node.Labels["sandbox.windlass.dev/image"], "6034")

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
@@ -130,7 +131,7 @@ func (c *cloudScene) restores() {
 		"---\n{apiVersion: velero.io/v1, kind: Backup, metadata: {name: nightly}, spec: {ttl: 24h}}\n")
 	commit := c.push("A cluster from a backup")
 	c.restart()
-	c.ends(commit, "app/prod/web", journal.Healthy)
+	c.ends(commit, "app/prod/web", api.Healthy)
 	c.inOrder(awsLogged(c.agent.Log(), "applying"), awsUnit, "app/eu1/velero", "app/eu1/velero-restore", "env/prod", "app/prod/web")
 	if got := c.get("velero", "restores", ".items[*].spec.backupName"); got != "nightly" {
 		c.Fatalf("the Restores are of %q, want one of nightly", got)
@@ -145,7 +146,7 @@ func (c *cloudScene) restoresOnce() {
 	}
 	c.sim.Calls()
 	c.restart("--aws-poll-interval=1s")
-	c.ends(c.head(), "app/prod/web", journal.Healthy)
+	c.ends(c.head(), "app/prod/web", api.Healthy)
 	if got := c.get("velero", "restores", ".items[*].metadata.name"); got != "" {
 		c.Errorf("it was restored again, as %s", got)
 	}
@@ -164,8 +165,8 @@ func (c *cloudScene) healsByPolling() {
 	c.byHand("autoscaling:SetDesiredCapacity", "AutoScalingGroupName", "eu1.batch", "DesiredCapacity", "2")
 	allow("22", "just for today")
 
-	drift := c.until("the drift is healed", func(s *journal.Status) bool { return s.Settled && len(s.Units[awsUnit].Drift) > 0 }).Units[awsUnit].Drift
-	if len(drift) != 1 || drift[0].Object != "SecurityGroup windlass-eu1" || drift[0].Outcome != journal.Healed {
+	drift := c.until("the drift is healed", func(s *api.Status) bool { return s.Settled && len(s.Units[awsUnit].Drift) > 0 }).Units[awsUnit].Drift
+	if len(drift) != 1 || drift[0].Object != "SecurityGroup windlass-eu1" || drift[0].Outcome != api.Healed {
 		c.Errorf("the drift is %+v, want the security group healed", drift)
 	}
 	now := c.byHand("ec2:DescribeSecurityGroups", find...)
@@ -210,16 +211,16 @@ func (c *cloudScene) warnsOfNodes() {
 	})
 	c.kubectl("label", "node/guarded", "node/late", "windlass.dev/pool=general")
 
-	c.until("there is a warning", func(s *journal.Status) bool {
+	c.until("there is a warning", func(s *api.Status) bool {
 		return s.Settled && len(s.Units[awsUnit].Info.Warnings) > 0 && c.get("default", "node/late", `.metadata.labels.node-role\.kubernetes\.io/worker`) == "yes"
 	})
-	c.ends(c.head(), awsUnit, journal.Healthy)
+	c.ends(c.head(), awsUnit, api.Healthy)
 	c.contains("the status", c.windlass("status", awsUnit), "node guarded cannot be labelled", "this node takes no role")
 
 	if err := errors.Join(c.cluster.RemoveNode(c.Context(), "guarded"), c.cluster.RemoveNode(c.Context(), "late")); err != nil {
 		c.Fatal(err)
 	}
-	c.until("the warning is gone", func(s *journal.Status) bool {
+	c.until("the warning is gone", func(s *api.Status) bool {
 		return s.Settled && len(s.Units[awsUnit].Info.Warnings) == 0 && len(c.nodes("batch")) == 1
 	})
 	c.restart() // without the polling
@@ -237,7 +238,7 @@ func (c *cloudScene) undoesAnUpdate() {
 	})
 	c.edit("cluster.yaml", "logs: []", "logs: [audit]\n    tags: {team: shop}\n    access: [{principalARN: \"arn:aws:iam::"+c.sim.Account()+":role/oncall\", policy: view}]")
 	c.edit("cluster.yaml", "max: 4", "max: 5")
-	c.ends(c.change("max: 2", "max: 30"), awsUnit, journal.RolledBack, "NodePool eu1.batch", "a quota is exhausted")
+	c.ends(c.change("max: 2", "max: 30"), awsUnit, api.RolledBack, "NodePool eu1.batch", "a quota is exhausted")
 	c.contains("the writes", strings.Join(c.awsWrites(), " "), "eks:UpdateClusterConfig", "eks:CreateAccessEntry", "ec2:CreateTags")
 	c.added(before, map[string]int{})
 	c.contains("the pool", c.byHand("autoscaling:DescribeAutoScalingGroups", "AutoScalingGroupNames.member.1", "eu1.general"), "<MaxSize>4<")
@@ -248,7 +249,7 @@ func (c *cloudScene) undoesAnUpdate() {
 	// The plan of the earlier manifest compares every other setting with AWS.
 	c.repo.MustGit(c.T, "revert", "--no-commit", "HEAD")
 	c.plansNothing()
-	c.ends(c.push("Revert"), awsUnit, journal.Healthy)
+	c.ends(c.push("Revert"), awsUnit, api.Healthy)
 	c.wroteNothing()
 }
 
@@ -289,9 +290,9 @@ func (c *cloudScene) movesItsState() {
 	c.sim.Calls()
 	c.plansNothing()
 	c.restart("--lease-duration=2m")
-	c.until("the queued pause is carried out", func(s *journal.Status) bool { return s.Units["app/prod/web"].State == journal.Paused })
+	c.until("the queued pause is carried out", func(s *api.Status) bool { return s.Units["app/prod/web"].State == api.Paused })
 	c.windlass("resume", "app/prod/web")
-	if now := c.ends(c.head(), awsUnit, journal.Healthy).Good; !slices.Equal(now, good) || len(good) < 2 {
+	if now := c.ends(c.head(), awsUnit, api.Healthy).Good; !slices.Equal(now, good) || len(good) < 2 {
 		c.Errorf("it can roll back to %v, want %v as before the move", now, good)
 	}
 	if applied := awsLogged(c.agent.Log(), "applying"); len(applied) > 0 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
@@ -134,7 +135,7 @@ func (c *cloudScene) moveIn(kubeconfig string) {
 }
 
 // until waits for a status, and fails at once if the agent has exited.
-func (c *cloudScene) until(what string, accept func(*journal.Status) bool) (status *journal.Status) {
+func (c *cloudScene) until(what string, accept func(*api.Status) bool) (status *api.Status) {
 	c.Helper()
 	sandbox.Eventually(c.T, func(ctx context.Context) (err error) {
 		if status, err = c.mailbox.Status(ctx); err == nil && accept(status) {
@@ -152,13 +153,13 @@ func (c *cloudScene) until(what string, accept func(*journal.Status) bool) (stat
 }
 
 // ends waits until the agent has done what it can about a commit, and checks a unit.
-func (c *cloudScene) ends(commit, unit string, want journal.State, words ...string) journal.UnitStatus {
+func (c *cloudScene) ends(commit, unit string, want api.State, words ...string) api.UnitStatus {
 	c.Helper()
-	u := c.until("it has settled", func(s *journal.Status) bool { return s.Settled && s.Revision == commit }).Units[unit]
+	u := c.until("it has settled", func(s *api.Status) bool { return s.Settled && s.Revision == commit }).Units[api.UnitID(unit)]
 	if u.State != want {
 		c.Fatalf("want %s %s, got:\n%s", unit, want, c.try("status"))
 	}
-	c.contains(unit, u.Reason+": "+u.Message, words...)
+	c.contains(unit, string(u.Reason)+": "+u.Message, words...)
 	return u
 }
 

@@ -14,8 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/yamldoc"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
@@ -149,7 +148,7 @@ func TestClowdersOwnSamplesImportAndBecomeHealthy(t *testing.T) {
 
 // differences compares one of Clowder's expectations with the cluster, or with
 // status where it is about Clowder's own objects.
-func differences(t *testing.T, doc yamldoc.Document, live []map[string]any, status *journal.Status) (found []string) {
+func differences(t *testing.T, doc yamldoc.Document, live []map[string]any, status *api.Status) (found []string) {
 	t.Helper()
 	kind, name := yamldoc.String(doc.Root, "kind"), yamldoc.String(doc.Root, "metadata", "name")
 	want := must(yamldoc.Value(doc.Root))(t).(map[string]any)
@@ -157,17 +156,17 @@ func differences(t *testing.T, doc yamldoc.Document, live []map[string]any, stat
 	switch kind {
 	case "TestAssert":
 	case "ClowdApp":
-		if !slices.ContainsFunc(status.Units["env/"+yamldoc.String(doc.Root, "metadata", "namespace")].Info.Apps, func(a resource.AppInfo) bool { return a.Name == name }) {
+		if !slices.ContainsFunc(status.Units[api.UnitID("env/"+yamldoc.String(doc.Root, "metadata", "namespace"))].Info.Apps, func(a api.AppInfo) bool { return a.Name == name }) {
 			paths = []string{"absent"}
 		}
 	case "ClowdEnvironment":
-		env := status.Units["env/"+name]
+		env := status.Units[api.UnitID("env/"+name)]
 		var apps []any
 		text := strings.ReplaceAll(string(must(json.Marshal(env.Info.Apps))(t)), `"workloads":`, `"deployments":`)
 		if err := json.Unmarshal([]byte(text), &apps); err != nil {
 			t.Fatal(err)
 		}
-		paths = lacks(".status", want["status"], map[string]any{"ready": env.State == journal.Healthy, "apps": apps})
+		paths = lacks(".status", want["status"], map[string]any{"ready": env.State == api.Healthy, "apps": apps})
 	default:
 		identity := map[string]any{"kind": kind, "metadata": map[string]any{"name": name, "namespace": want["metadata"].(map[string]any)["namespace"]}}
 		delete(want, "apiVersion") // Strimzi's has moved on
@@ -202,7 +201,7 @@ func TestInitOnARunningFolderChangesNothing(t *testing.T) {
 	s.syncFirst()
 	s.proxy.Reset()
 	s.windlass("init")
-	s.endsAs("Declare the folder", "app/local/root", journal.Healthy)
+	s.endsAs("Declare the folder", "app/local/root", api.Healthy)
 	if writes := s.writes(); len(writes) > 0 {
 		t.Errorf("the agent wrote %v", writes)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/status"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
@@ -64,28 +64,28 @@ func TestReadOnlyAgentWritesOnlyTheStatusBranch(t *testing.T) {
 	s := newScene(t)
 	s.write("all.yaml", configMap("a", "1")+configMap("b", "1"))
 	s.push("First")
-	observe := func(want journal.State) {
+	observe := func(want api.State) {
 		t.Helper()
 		s.proxy.Reset()
 		code := 1
-		if want == journal.Healthy {
+		if want == api.Healthy {
 			code = 0
 		}
 		s.exits(code, "run", "--once", "--read-only")
 		if writes := s.proxy.Writes(); len(writes) > 0 {
 			t.Errorf("a read-only agent wrote %v", writes)
 		}
-		var published journal.Status
+		var published api.Status
 		if err := json.Unmarshal([]byte(s.branchFile("status.json")), &published); err != nil || published.State != want {
 			t.Errorf("the branch says %s (%v), want %s", published.State, err, want)
 		}
 	}
-	observe(journal.Drifted)
+	observe(api.Drifted)
 	s.windlass("run", "--once")
-	observe(journal.Healthy)
+	observe(api.Healthy)
 	s.write("all.yaml", configMap("a", "2"))
 	s.push("Change one and remove the other")
-	observe(journal.Drifted)
+	observe(api.Drifted)
 }
 
 func TestOnceNamesALiveHolderAndWaitsOutADeadOne(t *testing.T) {

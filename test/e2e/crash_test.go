@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
@@ -32,7 +33,7 @@ type story struct {
 type chapter struct {
 	name string
 	do   func(*story)
-	web  journal.State
+	web  api.State
 	// objects maps each object to the chapter that made it, and to its value.
 	objects map[string]string
 }
@@ -55,20 +56,20 @@ func chapters() []chapter {
 			s.write("apps.yaml", app("web")+"---\n"+app("other"))
 			s.write("other/all.yaml", configMap("other", "1"))
 			s.commit(configMap("settings", "1") + configMap("moving", "1") + secret("leaving", "1") + deployment("web", "web:1"))
-		}, journal.Healthy, first},
+		}, api.Healthy, first},
 		{"change", func(s *story) {
 			s.write("other/all.yaml", configMap("other", "1")+configMap("moving", "1"))
 			s.commit(configMap("settings", "2") + secret("added", "2") + deployment("web", "web:2"))
-		}, journal.Healthy, second},
+		}, api.Healthy, second},
 		{"fail", func(s *story) {
 			// The Job comes last, so that there is as much as possible to undo.
 			job := annotated(batchJob("check", "check:crash", ""),
 				`windlass.dev/depends-on: "Deployment/web,ConfigMap/settings,ConfigMap/stranger,ConfigMap/doomed"`)
 			s.commit(configMap("settings", "3") + configMap("stranger", "git") + configMap("doomed", "3") + deployment("web", "web:3") + job)
-		}, journal.RolledBack, second},
+		}, api.RolledBack, second},
 		{"go back", func(s *story) {
 			s.windlass("rollback", "app/local/web", "--kubeconfig", s.cluster.Kubeconfig())
-		}, journal.RolledBack, back},
+		}, api.RolledBack, back},
 	}
 }
 
@@ -101,7 +102,7 @@ type liveObject struct {
 }
 
 type unitEnding struct {
-	State           journal.State
+	State           api.State
 	Reason          string
 	Good            []int
 	Inventory       []string
@@ -147,14 +148,14 @@ func (s *story) ending(c chapter) ending {
 	e := ending{Objects: s.objects(c.name), Units: map[string]unitEnding{}}
 	records := must(journal.Read(s.Context(), state.NewSecrets(s.cluster.Client(), state.Namespace, s.name)))(s.T)
 	for id, u := range must(s.status(s.Context()))(s.T).Units {
-		unit := unitEnding{State: u.State, Reason: u.Reason, Left: u.Left, Pending: u.Pending, Open: records.Unit(id).Attempt != nil, IsDrifted: len(u.Drift) > 0}
+		unit := unitEnding{State: u.State, Reason: string(u.Reason), Left: u.Left, Pending: u.Pending, Open: records.Unit(id).Attempt != nil, IsDrifted: len(u.Drift) > 0}
 		for _, commit := range u.Good {
 			unit.Good = append(unit.Good, slices.Index(s.commits, commit))
 		}
 		for _, entry := range journal.InOrder(records.Unit(id).Inventory) {
 			unit.Inventory = append(unit.Inventory, fmt.Sprintf("%s, made in %q", entry.Resource.ID, s.born[types.UID(entry.UID)]))
 		}
-		e.Units[id] = unit
+		e.Units[string(id)] = unit
 	}
 	for _, r := range s.writes() {
 		if r.Verb == "delete" {
@@ -171,7 +172,7 @@ func (s *story) ending(c chapter) ending {
 	for name, o := range e.Objects {
 		summaries[name] = o.Summary
 	}
-	if diff := cmp.Diff(c.objects, summaries); diff != "" || e.Units["app/local/web"].State != c.web || e.Units["app/local/other"].State != journal.Healthy {
+	if diff := cmp.Diff(c.objects, summaries); diff != "" || e.Units["app/local/web"].State != c.web || e.Units["app/local/other"].State != api.Healthy {
 		s.Fatalf("after %q, want web %s and other Healthy, got %+v; objects (-want +got):\n%s", c.name, c.web, e.Units, diff)
 	}
 	var portable ending

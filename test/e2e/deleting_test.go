@@ -6,8 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
@@ -17,16 +16,16 @@ func (s *scene) syncFirst(args ...string) *programs.Process {
 	s.Helper()
 	commit := s.push("First")
 	agent := s.start(args...)
-	if s.settled(commit).State != journal.Healthy {
+	if s.settled(commit).State != api.Healthy {
 		s.Fatalf("after the first commit:\n%s", s.try("status"))
 	}
 	return agent
 }
 
 // endsAs pushes, and fails unless a unit is in a state once the commit has settled.
-func (s *scene) endsAs(message, unit string, want journal.State) journal.UnitStatus {
+func (s *scene) endsAs(message, unit string, want api.State) api.UnitStatus {
 	s.Helper()
-	got := s.settled(s.push(message)).Units[s.expand(unit)]
+	got := s.settled(s.push(message)).Units[api.UnitID(s.expand(unit))]
 	if got.State != want {
 		s.Fatalf("after %q, want %s %s:\n%s", message, unit, want, s.try("status"))
 	}
@@ -88,13 +87,13 @@ func TestMissingFolderIsInvalidAndEmptyOneAwaitsApproval(t *testing.T) {
 			same := s.pinned("configmap/a", "service/web")
 
 			s.repo.MustGit(t, "mv", "web", "www")
-			s.mentions("the error", s.endsAs("Rename the folder", c.unit, journal.Invalid).Message, "web")
+			s.mentions("the error", s.endsAs("Rename the folder", c.unit, api.Invalid).Message, "web")
 			s.repo.Remove("www")
-			s.endsAs("Remove the folder", c.unit, journal.Invalid)
+			s.endsAs("Remove the folder", c.unit, api.Invalid)
 			s.write("web/.gitkeep", "")
-			s.endsAs("Leave the folder empty", c.unit, journal.AwaitingApproval)
+			s.endsAs("Leave the folder empty", c.unit, api.AwaitingApproval)
 			s.write("web/all.yaml", "# nothing for now\n")
-			s.endsAs("Leave only a comment", c.unit, journal.AwaitingApproval)
+			s.endsAs("Leave only a comment", c.unit, api.AwaitingApproval)
 
 			s.write("web/all.yaml", configMap("a", "1")+service("web"))
 			s.sync("Put it back")
@@ -121,7 +120,7 @@ func TestObjectThatMovesToAnotherAppKeepsItsIdentity(t *testing.T) {
 
 	s.write("old/all.yaml", configMap("stays", "1"))
 	s.write("new/all.yaml", deployment("web", notAnImage)+configMap("first", "2")+configMap("second", "2"))
-	s.endsAs("Move another, to an App that fails", "app/local/new", journal.RolledBack)
+	s.endsAs("Move another, to an App that fails", "app/local/new", api.RolledBack)
 	same()
 	s.has("configmap/second", ".data.key", "1")
 
@@ -190,7 +189,7 @@ spec:
 
 	s.write("all.yaml", "apiVersion: autoscaling/v2"+scaler+"  maxReplicas: 5\n"+
 		"  metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}}]\n")
-	if plan := s.plan(); len(plan.Units) != 1 || len(plan.Units[0].Steps) != 1 || plan.Units[0].Steps[0].Action != resource.Update {
+	if plan := s.plan(); len(plan.Units) != 1 || len(plan.Units[0].Steps) != 1 || plan.Units[0].Steps[0].Action != api.Update {
 		t.Errorf("want one update: %s", s.try("plan"))
 	}
 	s.sync("Move to v2")
@@ -239,7 +238,7 @@ func TestDeletingDataWaitsForTheApproveCommand(t *testing.T) {
 
 	s.proxy.Reset()
 	s.write("db/all.yaml", configMap("settings", "2"))
-	stale := s.endsAs("Drop the claim", "app/local/db", journal.AwaitingApproval).Plan.Digest
+	stale := s.endsAs("Drop the claim", "app/local/db", api.AwaitingApproval).Plan.Digest
 	s.mentions("status", s.windlass("status"), "windlass approve app/local/db", "PersistentVolumeClaim $NS/data")
 
 	// Without a terminal there is nobody to ask.
@@ -247,7 +246,7 @@ func TestDeletingDataWaitsForTheApproveCommand(t *testing.T) {
 	s.mentions("approve", asked.String(), "exit 1", "PersistentVolumeClaim $NS/data", "--digest "+stale)
 
 	s.write("db/all.yaml", configMap("settings", "3"))
-	current := s.endsAs("Change the plan", "app/local/db", journal.AwaitingApproval).Plan.Digest
+	current := s.endsAs("Change the plan", "app/local/db", api.AwaitingApproval).Plan.Digest
 	s.failsWithOneLine([]string{"approve", "app/local/db", "--digest", stale}, stale)
 	if writes := s.writes(); len(writes) > 0 {
 		t.Errorf("an unapproved plan wrote %v", writes)
@@ -261,7 +260,7 @@ func TestDeletingDataWaitsForTheApproveCommand(t *testing.T) {
 	s.write("db/all.yaml", configMap("settings", "1")+volumeClaim("data"))
 	s.sync("Bring the claim back")
 	s.write("db/all.yaml", configMap("settings", "3"))
-	s.endsAs("Make the approved change again", "app/local/db", journal.AwaitingApproval)
+	s.endsAs("Make the approved change again", "app/local/db", api.AwaitingApproval)
 	s.mentions("approve", s.windlass("approve", "app/local/db", "--yes"), "PersistentVolumeClaim $NS/data")
 	s.gone("pvc/data")
 }
@@ -270,7 +269,7 @@ func TestTrailerApprovesOnce(t *testing.T) {
 	t.Parallel()
 	s := gatedScene(t)
 	s.write("db/all.yaml", configMap("settings", "1"))
-	s.endsAs("Drop the claim\n\nWindlass-Approve: app/local/other", "app/local/db", journal.AwaitingApproval)
+	s.endsAs("Drop the claim\n\nWindlass-Approve: app/local/other", "app/local/db", api.AwaitingApproval)
 	s.sync("Approve it afterwards\n\nWindlass-Approve: app/local/db")
 	s.gone("pvc/data")
 
@@ -278,7 +277,7 @@ func TestTrailerApprovesOnce(t *testing.T) {
 	s.sync("Bring the claim back")
 	same := s.pinned("pvc/data")
 	s.write("db/all.yaml", configMap("settings", "1"))
-	s.endsAs("Drop it again", "app/local/db", journal.AwaitingApproval)
+	s.endsAs("Drop it again", "app/local/db", api.AwaitingApproval)
 	same()
 
 	s.repo.Remove("apps.yaml")
@@ -297,7 +296,7 @@ func TestTrailerCoversOnlyTheContentOfItsCommit(t *testing.T) {
 	s.write("db/all.yaml", configMap("settings", "2")+volumeClaim("data"))
 	must(s.repo.Commit("A harmless change\n\nWindlass-Approve: app/local/db"))(t)
 	s.write("db/all.yaml", configMap("settings", "2"))
-	s.endsAs("Drop the claim behind it", "app/local/db", journal.AwaitingApproval)
+	s.endsAs("Drop the claim behind it", "app/local/db", api.AwaitingApproval)
 	same()
 
 	s.write("db/all.yaml", configMap("settings", "3"))
@@ -319,14 +318,14 @@ func TestApprovalAlwaysGatesEveryChangeAndItsOwnRemoval(t *testing.T) {
 	s.write("web/all.yaml", configMap("settings", "1"))
 	s.push("First")
 	s.start()
-	s.reaches("app/local/web", journal.AwaitingApproval)
+	s.reaches("app/local/web", api.AwaitingApproval)
 	s.has("configmap/settings", ".data.key", "")
 	approve()
 	s.has("configmap/settings", ".data.key", "1")
 
 	s.write("apps.yaml", app("web", "approval: never"))
 	s.write("web/all.yaml", configMap("settings", "2"))
-	s.endsAs("Lift the gate and walk through it", "app/local/web", journal.AwaitingApproval)
+	s.endsAs("Lift the gate and walk through it", "app/local/web", api.AwaitingApproval)
 	s.has("configmap/settings", ".data.key", "1")
 	approve()
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
@@ -21,7 +21,7 @@ func (s *scene) launch(args ...string) *programs.Process {
 	s.Helper()
 	commit := s.push("First")
 	agent := s.start(args...)
-	if s.settled(commit).State != journal.Healthy {
+	if s.settled(commit).State != api.Healthy {
 		s.Fatalf("after the first commit:\n%s", s.try("status"))
 	}
 	return agent
@@ -52,10 +52,10 @@ func (s *scene) says(text string, parts ...string) {
 }
 
 // drifted waits until a unit's status lists a change made outside git.
-func (s *scene) drifted(unit, object, field string, outcome journal.DriftOutcome) (found journal.Drift) {
+func (s *scene) drifted(unit, object, field string, outcome api.DriftOutcome) (found api.Drift) {
 	s.Helper()
-	s.await(func(status *journal.Status) error {
-		for _, found = range status.Units[unit].Drift {
+	s.await(func(status *api.Status) error {
+		for _, found = range status.Units[api.UnitID(unit)].Drift {
 			if found.Object == s.expand(object) && found.Field == field && found.Outcome == outcome {
 				return nil
 			}
@@ -76,13 +76,13 @@ func (s *scene) withCanary(more ...string) {
 // caughtUp returns once the agent has dealt with every earlier change to objects
 // of the canaries' kinds. A watch is in order, so one that has shown the canary's
 // change has shown the others; the commit then has every unit looked at.
-func (s *scene) caughtUp(canaries ...string) *journal.Status {
+func (s *scene) caughtUp(canaries ...string) *api.Status {
 	s.Helper()
 	for _, canary := range canaries {
 		key := "probe" + strings.ToLower(rand.Text())
 		s.kubectl("annotate", s.expand(canary), key+"=1")
-		s.await(func(status *journal.Status) error {
-			if !slices.ContainsFunc(status.Units["app/local/canary"].Drift, func(d journal.Drift) bool { return strings.HasSuffix(d.Field, key) }) {
+		s.await(func(status *api.Status) error {
+			if !slices.ContainsFunc(status.Units["app/local/canary"].Drift, func(d api.Drift) bool { return strings.HasSuffix(d.Field, key) }) {
 				return fmt.Errorf("%s was not healed", canary)
 			}
 			return nil
@@ -120,7 +120,7 @@ func TestChangesByHandAreHealedAndNamedWhileGitIsDown(t *testing.T) {
 	s.write("all.yaml", configMap("settings", "git")+service("web")+deployment("web", "web:1"))
 	agent := s.launch()
 	s.git.SetDown(true)
-	s.await(func(status *journal.Status) error {
+	s.await(func(status *api.Status) error {
 		if len(status.Errors) == 0 {
 			return fmt.Errorf("the outage is not reported")
 		}
@@ -136,7 +136,7 @@ func TestChangesByHandAreHealedAndNamedWhileGitIsDown(t *testing.T) {
 	} {
 		before := time.Now().Truncate(time.Second)
 		s.kubectl(strings.Fields(edit.command)...)
-		if d := s.drifted(unit, edit.object, edit.field, journal.Healed); d.Manager != edit.manager || d.Time.Before(before) || d.Time.After(time.Now()) {
+		if d := s.drifted(unit, edit.object, edit.field, api.Healed); d.Manager != edit.manager || d.Time.Before(before) || d.Time.After(time.Now()) {
 			t.Errorf("%s at %s is reported as by %q at %s", edit.command, before, d.Manager, d.Time)
 		}
 	}
@@ -149,7 +149,7 @@ func TestChangesByHandAreHealedAndNamedWhileGitIsDown(t *testing.T) {
 	agent.Stop()
 	s.kubectl("delete", "configmap/settings")
 	s.start("--cache-dir", t.TempDir())
-	s.drifted(unit, "ConfigMap $NS/settings", "", journal.Healed)
+	s.drifted(unit, "ConfigMap $NS/settings", "", api.Healed)
 	s.holds("configmap/settings", ".data.key", "git")
 }
 
@@ -190,7 +190,7 @@ rules: []
 	s.kubectl("rollout", "status", "deployment/web")
 	web := s.caughtUp("deployment/canary", "validatingwebhookconfiguration/$NS-canary", "clusterrole/$NS-canary").Units["app/local/web"]
 	s.wroteOnly()
-	if web.State != journal.Healthy || len(web.Drift) > 0 {
+	if web.State != api.Healthy || len(web.Drift) > 0 {
 		t.Errorf("web is %s with the drift %+v", web.State, web.Drift)
 	}
 
@@ -215,16 +215,16 @@ func TestDriftIsHealedReportedOrOverlookedAsTheAppSays(t *testing.T) {
 	s.setKey("reported", "hand")
 	s.setKey("overlooked", "hand")
 	s.kubectl("delete", "configmap", "reported-gone", "overlooked-gone")
-	s.drifted("app/local/reported", "ConfigMap $NS/reported-gone", "", journal.Reported)
-	if d := s.drifted("app/local/reported", "ConfigMap $NS/reported", "data.key", journal.Reported); d.Manager != "kubectl-patch" {
+	s.drifted("app/local/reported", "ConfigMap $NS/reported-gone", "", api.Reported)
+	if d := s.drifted("app/local/reported", "ConfigMap $NS/reported", "data.key", api.Reported); d.Manager != "kubectl-patch" {
 		t.Errorf("the edit is reported as by %q", d.Manager)
 	}
 	units := s.caughtUp("configmap/canary").Units
 	s.wroteOnly()
-	if u := units["app/local/reported"]; u.State != journal.Drifted {
+	if u := units["app/local/reported"]; u.State != api.Drifted {
 		t.Errorf("with drift: report the unit is %s", u.State)
 	}
-	if u := units["app/local/overlooked"]; u.State != journal.Healthy || len(u.Drift) > 0 {
+	if u := units["app/local/overlooked"]; u.State != api.Healthy || len(u.Drift) > 0 {
 		t.Errorf("with drift: off the unit is %s with the drift %+v", u.State, u.Drift)
 	}
 
@@ -256,7 +256,7 @@ func TestIgnoredFieldsKeepTheirLiveValues(t *testing.T) {
 	s.wroteOnly("plain")
 
 	s.kubectl("patch", "configmap/ruled", "-p", `{"data":{"other":"hand"}}`)
-	s.drifted("app/local/web", "ConfigMap $NS/ruled", "data.other", journal.Healed)
+	s.drifted("app/local/web", "ConfigMap $NS/ruled", "data.other", api.Healed)
 	s.write("web/all.yaml", objects("two"))
 	s.sync("Change another key")
 	for name, want := range map[string]string{"ruled": "hand two", "marked": "hand two", "plain": "git two"} {
@@ -273,7 +273,7 @@ func TestAFieldThatAControllerKeepsTakingIsAFightAndIsLeftAlone(t *testing.T) {
 	s.write("web/all.yaml", strings.Replace(configMap("settings", "git"), "data: {key", "data: {other: git, key", 1))
 	s.launch()
 
-	var fight journal.UnitStatus
+	var fight api.UnitStatus
 	sandbox.Eventually(t, func(ctx context.Context) error {
 		if fight = must(s.status(ctx))(t).Units[unit]; fight.Reason == "Fight" {
 			return nil
@@ -281,7 +281,7 @@ func TestAFieldThatAControllerKeepsTakingIsAFightAndIsLeftAlone(t *testing.T) {
 		s.setKey("settings", "theirs", "--field-manager=operator")
 		return fmt.Errorf("the unit is %s", fight.State)
 	})
-	if fight.State != journal.Drifted {
+	if fight.State != api.Drifted {
 		t.Errorf("the unit is %s, want Drifted", fight.State)
 	}
 	s.says(fight.Message, "ConfigMap $NS/settings", "operator", "data.key")
@@ -291,11 +291,11 @@ func TestAFieldThatAControllerKeepsTakingIsAFightAndIsLeftAlone(t *testing.T) {
 	s.wroteOnly()
 
 	s.kubectl("patch", "configmap/settings", "-p", `{"data":{"other":"hand"}}`)
-	s.drifted(unit, "ConfigMap $NS/settings", "data.other", journal.Healed)
+	s.drifted(unit, "ConfigMap $NS/settings", "data.other", api.Healed)
 	s.holds("configmap/settings", ".data.key} {.data.other", "theirs again git")
 
 	s.windlass("retry", unit)
-	if web := s.settled(must(s.repo.Head("main"))(t)).Units[unit]; web.State != journal.Healthy {
+	if web := s.settled(must(s.repo.Head("main"))(t)).Units[unit]; web.State != api.Healthy {
 		t.Errorf("after retry the unit is %s: %s", web.State, web.Message)
 	}
 	s.holds("configmap/settings", ".data.key", "git")
@@ -315,8 +315,8 @@ func TestTheFullCheckHealsWhatAWatchMissed(t *testing.T) {
 	s.launch("--full-check-interval", "2s")
 	s.setKey("edited", "hand")
 	s.kubectl("delete", "configmap/deleted")
-	s.drifted("app/local/root", "ConfigMap $NS/edited", "data.key", journal.Healed)
-	s.drifted("app/local/root", "ConfigMap $NS/deleted", "", journal.Healed)
+	s.drifted("app/local/root", "ConfigMap $NS/edited", "data.key", api.Healed)
+	s.drifted("app/local/root", "ConfigMap $NS/deleted", "", api.Healed)
 	s.holds("configmap/edited", ".data.key", "git")
 	s.holds("configmap/deleted", ".data.key", "git")
 }

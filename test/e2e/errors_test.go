@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
@@ -79,7 +79,7 @@ func TestFaultInTheRepositoryIsOneClearErrorAndDeletesNothing(t *testing.T) {
 				}
 				s.mentions(args[0], o.stdout, c.want...)
 			}
-			if status := must(s.status(t.Context()))(t); status.State != journal.Invalid {
+			if status := must(s.status(t.Context()))(t); status.State != api.Invalid {
 				t.Errorf("the state is %s, want Invalid", status.State)
 			}
 			if writes := s.writes(); len(writes) > 0 {
@@ -151,7 +151,7 @@ func TestAgentReportsAGitOutageOnceAndOutlivesIt(t *testing.T) {
 	agent := s.syncFirst()
 
 	s.git.SetDown(true)
-	s.await(func(status *journal.Status) error {
+	s.await(func(status *api.Status) error {
 		if !slices.ContainsFunc(status.Errors, func(e string) bool { return strings.Contains(e, s.url) }) {
 			return fmt.Errorf("no error names %s", s.url)
 		}

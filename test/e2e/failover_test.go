@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
@@ -112,9 +112,9 @@ func TestStandbyFinishesWhatTheLeaderBegan(t *testing.T) {
 						time.Sleep(time.Millisecond)
 					}
 				}))
-			want, runs, timeout := journal.Healthy, c.tag, "5m"
+			want, runs, timeout := api.Healthy, c.tag, "5m"
 			if c.tag == "broken" {
-				want, runs, timeout = journal.RolledBack, "1", "8s"
+				want, runs, timeout = api.RolledBack, "1", "8s"
 			}
 			s.version(c.tag, "timeout: "+timeout)
 			if status := s.settled(s.push("Version " + c.tag)); status.State != want {
@@ -150,7 +150,7 @@ func TestStandbyFinishesWhatTheLeaderBegan(t *testing.T) {
 				}
 			}
 			s.runsVersion("3")
-			if err := pushed(t.Context()); err != nil || s.settled(last).State != journal.Healthy {
+			if err := pushed(t.Context()); err != nil || s.settled(last).State != api.Healthy {
 				t.Errorf("the thawed leader changed the status: %v", err)
 			}
 		})

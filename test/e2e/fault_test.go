@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
@@ -110,7 +110,7 @@ func TestFaultsChangeNoOutcome(t *testing.T) {
 			}
 
 			s.kubectl("delete", "configmap/settings")
-			s.drifted("app/local/web", "ConfigMap $NS/settings", "", journal.Healed)
+			s.drifted("app/local/web", "ConfigMap $NS/settings", "", api.Healed)
 		})
 	}
 }
@@ -145,7 +145,7 @@ func TestAnOutageLongerThanTheTimeoutRollsNothingBack(t *testing.T) {
 	down.Store(false)
 
 	web := s.settled(commit).Units["app/local/web"]
-	if image := s.field("deployment/web", imagePath); web.State != journal.Healthy || image != "web:2" {
+	if image := s.field("deployment/web", imagePath); web.State != api.Healthy || image != "web:2" {
 		t.Errorf("web is %s (%s) with the image %s; want Healthy with web:2", web.State, web.Message, image)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
@@ -114,7 +114,7 @@ func TestLostStateIsRebuiltWithNothingDeletedRestartedOrRegenerated(t *testing.T
 	s.wroteOnly("web", "password", "task")
 
 	s.kubectl("scale", "deployment/web", "--replicas=2")
-	s.drifted("app/local/web", "Deployment $NS/web", "spec.replicas", journal.Healed)
+	s.drifted("app/local/web", "Deployment $NS/web", "spec.replicas", api.Healed)
 }
 
 func TestPruneAnnotationsHandObjectsBack(t *testing.T) {
@@ -155,11 +155,11 @@ func TestPruneBeforeMakesWayAndUndoBringsTheObjectBack(t *testing.T) {
 
 	successor := configMap("stays", "1") + annotated(exposed("new", ", nodePort: "+port), "windlass.dev/prune: before")
 	s.write("all.yaml", strings.Replace(successor, "port: 80", "port: 80000", 1))
-	s.unitsAre(s.settled(s.push("Rename, with a typo")).Units, journal.Invalid, "root")
+	s.unitsAre(s.settled(s.push("Rename, with a typo")).Units, api.Invalid, "root")
 	s.deletedOnly()
 
 	s.write("all.yaml", successor+annotated(batchJob("check", "check:crash", ""), "windlass.dev/depends-on: Service/new"))
-	s.unitsAre(s.settled(s.push("Rename, and fail")).Units, journal.RolledBack, "root")
+	s.unitsAre(s.settled(s.push("Rename, and fail")).Units, api.RolledBack, "root")
 	s.deletedOnly("old", "new", "check")
 	s.holds("service/old", ".spec.ports[0].nodePort", port)
 	s.holds("service/new", ".metadata.name", "")
@@ -180,7 +180,7 @@ func TestRetainKeepsWhatHoldsDataAndForgetKeepsEverything(t *testing.T) {
 	}
 	s.launch()
 	s.repo.Remove("apps.yaml", "retained", "forgotten")
-	s.unitsAre(s.settled(s.push("Remove both")).Units, journal.AwaitingApproval, "retained", "forgotten")
+	s.unitsAre(s.settled(s.push("Remove both")).Units, api.AwaitingApproval, "retained", "forgotten")
 
 	s.operate("approve", "app/local/retained", "--yes")
 	if _, units := s.operate("forget", "app/local/forgotten", "--yes"); len(units) != 1 {

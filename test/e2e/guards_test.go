@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
@@ -61,7 +61,7 @@ func TestTenantIsRefusedWhatIsNotItsOwn(t *testing.T) {
 		s.proxy.Reset()
 		plan := s.try("plan")
 		unit := s.settled(s.push("Reach further")).Units["app/shop/web"]
-		if err := errors.Join(containing(unit.Message, c.want...), containing(plan.String(), c.want...)); err != nil || plan.code != 1 || unit.State != journal.Invalid {
+		if err := errors.Join(containing(unit.Message, c.want...), containing(plan.String(), c.want...)); err != nil || plan.code != 1 || unit.State != api.Invalid {
 			t.Errorf("plan exits with %d, and the App is %s: %v", plan.code, unit.State, err)
 		}
 		if writes := s.writes(); len(writes) > 0 || strings.Contains(plan.String(), "not-for-the-team") {
@@ -94,7 +94,7 @@ func TestUnsignedCommitAppliesAndApprovesNothing(t *testing.T) {
 	s.write("web/all.yaml", configMap("web", "2"))
 	s.repo.Remove("old.yaml", "old")
 	unsigned := s.push("Change one and remove the other\n\nWindlass-Approve: app/local/old")
-	s.await(func(status *journal.Status) error {
+	s.await(func(status *api.Status) error {
 		return containing(strings.Join(status.Errors, "\n"), "not applied", unsigned[:8], "not signed")
 	})
 	if got := s.field("configmap/web", ".data.key"); got != "1" {
@@ -105,7 +105,7 @@ func TestUnsignedCommitAppliesAndApprovesNothing(t *testing.T) {
 	}
 
 	status := s.settled(signed("Vouch for the files, not for the trailer"))
-	if got := s.field("configmap/web", ".data.key"); got != "2" || status.Units["app/local/old"].State != journal.AwaitingApproval || s.uid("configmap/old") == "" {
+	if got := s.field("configmap/web", ".data.key"); got != "2" || status.Units["app/local/old"].State != api.AwaitingApproval || s.uid("configmap/old") == "" {
 		t.Errorf("web has %q, and %s", got, s.try("status"))
 	}
 }

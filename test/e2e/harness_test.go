@@ -15,9 +15,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
-	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
@@ -163,22 +163,22 @@ func (s *scene) start(args ...string) *programs.Process {
 }
 
 // plan plans the work tree.
-func (s *scene) plan(args ...string) resource.Plan {
+func (s *scene) plan(args ...string) api.Plan {
 	s.Helper()
 	o := s.try(append([]string{"plan", "-o", "json"}, args...)...)
-	var plan resource.Plan
+	var plan api.Plan
 	if err := json.Unmarshal([]byte(o.stdout), &plan); err != nil {
 		s.Fatalf("plan: %v: %s", err, o)
 	}
 	return plan
 }
 
-func (s *scene) status(ctx context.Context) (*journal.Status, error) {
+func (s *scene) status(ctx context.Context) (*api.Status, error) {
 	return journal.Mailbox{Store: state.NewConfigMaps(s.cluster.Client(), state.Namespace, s.name)}.Status(ctx)
 }
 
 // await waits for a status that check accepts.
-func (s *scene) await(check func(*journal.Status) error) (status *journal.Status) {
+func (s *scene) await(check func(*api.Status) error) (status *api.Status) {
 	s.Helper()
 	sandbox.Eventually(s.T, func(ctx context.Context) (err error) {
 		if status, err = s.status(ctx); err != nil {
@@ -194,9 +194,9 @@ func (s *scene) await(check func(*journal.Status) error) (status *journal.Status
 }
 
 // settled waits until the agent has done all that it can about a commit.
-func (s *scene) settled(commit string) *journal.Status {
+func (s *scene) settled(commit string) *api.Status {
 	s.Helper()
-	return s.await(func(status *journal.Status) error {
+	return s.await(func(status *api.Status) error {
 		if !status.Settled || status.Revision != commit && !slices.Contains(status.Earlier, commit) {
 			return fmt.Errorf("commit %s has not settled", commit)
 		}
@@ -205,25 +205,25 @@ func (s *scene) settled(commit string) *journal.Status {
 }
 
 // sync pushes, and fails unless every unit then becomes healthy.
-func (s *scene) sync(message string) *journal.Status {
+func (s *scene) sync(message string) *api.Status {
 	s.Helper()
 	status := s.settled(s.push(message))
-	if status.State != journal.Healthy {
+	if status.State != api.Healthy {
 		s.Fatalf("after %q:\n%s", message, s.try("status"))
 	}
 	return status
 }
 
 // reaches waits until a unit is in a state.
-func (s *scene) reaches(unit string, want journal.State) journal.UnitStatus {
+func (s *scene) reaches(unit string, want api.State) api.UnitStatus {
 	s.Helper()
-	unit = s.expand(unit)
-	return s.await(func(status *journal.Status) error {
-		if got := status.Units[unit].State; got != want {
-			return fmt.Errorf("%s is %q, want %s", unit, got, want)
+	id := api.UnitID(s.expand(unit))
+	return s.await(func(status *api.Status) error {
+		if got := status.Units[id].State; got != want {
+			return fmt.Errorf("%s is %q, want %s", id, got, want)
 		}
 		return nil
-	}).Units[unit]
+	}).Units[id]
 }
 
 // kubectl runs the real program in the test's namespace.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // batchJob is tried once. Any further fields of its spec end in a comma.
@@ -22,8 +22,8 @@ func workloadOf(kind, name, image, line string) string {
 // waitsFor waits until a unit is Progressing with a message.
 func (s *scene) waitsFor(unit, message string) {
 	s.Helper()
-	s.await(func(status *journal.Status) error {
-		if u := status.Units[unit]; u.State != journal.Progressing || !strings.Contains(u.Message, message) {
+	s.await(func(status *api.Status) error {
+		if u := status.Units[api.UnitID(unit)]; u.State != api.Progressing || !strings.Contains(u.Message, message) {
 			return fmt.Errorf("%s does not wait for %q", unit, message)
 		}
 		return nil
@@ -55,22 +55,22 @@ func TestAHealthRuleDecidesWaitingDegradedAndFailure(t *testing.T) {
 	report(`"phase":"Down","note":"warming up"`)
 	s.waitsFor(unit, "warming up")
 	report(`"phase":"Up","size":1,"refused":2,"note":"that size is refused"`)
-	s.reaches(unit, journal.Healthy)
+	s.reaches(unit, api.Healthy)
 
 	web := s.settled(release("2", "5m")).Units[unit]
-	if web.State != journal.RolledBack {
+	if web.State != api.RolledBack {
 		t.Errorf("a change that the rule calls failed left the unit %s", web.State)
 	}
 	s.says(web.Message, "Widget $NS/main", "that size is refused")
 	s.holds(widget, ".spec.size", "1")
 
 	// The timeout also bounds how long a unit may be unready before it is Degraded.
-	s.unitsAre(s.settled(release("1", "1s")).Units, journal.Healthy, "web")
+	s.unitsAre(s.settled(release("1", "1s")).Units, api.Healthy, "web")
 	s.proxy.Reset()
 	report(`"phase":"Down","note":"the disk is full"`)
-	s.says(s.reaches(unit, journal.Degraded).Message, "Widget $NS/main", "the disk is full")
+	s.says(s.reaches(unit, api.Degraded).Message, "Widget $NS/main", "the disk is full")
 	report(`"phase":"Up"`)
-	s.reaches(unit, journal.Healthy)
+	s.reaches(unit, api.Healthy)
 	s.wroteOnly()
 }
 
@@ -87,7 +87,7 @@ func TestAJobIsWaitedForRunsOnceAndIsReplacedWhenChanged(t *testing.T) {
 	s.kubectl("wait", "--for=jsonpath={.status.active}=1", "job/task", "--timeout=5m")
 	s.waitsFor("app/local/web", "Job")
 	s.cluster.Release(image)
-	s.unitsAre(s.settled(commit).Units, journal.Healthy, "web")
+	s.unitsAre(s.settled(commit).Units, api.Healthy, "web")
 	s.kubectl("wait", "--for=delete", "job/brief", "--timeout=5m")
 	uid := s.uid("job/task")
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/chartserver"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
@@ -62,10 +62,10 @@ func TestRealChartsInstallUpgradeAndRollBackFromEverySource(t *testing.T) {
 				s.write("apps.yaml", apps)
 				return chart
 			}
-			running := func(status *journal.Status, want journal.State, upgraded bool) {
+			running := func(status *api.Status, want api.State, upgraded bool) {
 				t.Helper()
 				for _, name := range []string{"folder", "http", "oci"} {
-					if unit := status.Units["app/local/"+name]; unit.State != want {
+					if unit := status.Units[api.AppID("local", name)]; unit.State != want {
 						t.Fatalf("%s is %s, want %s: %s", name, unit.State, want, unit.Message)
 					}
 					out := s.kubectl("-n", s.ns+"-"+name, "get", "deployments", "-o", "jsonpath="+
@@ -81,17 +81,17 @@ func TestRealChartsInstallUpgradeAndRollBackFromEverySource(t *testing.T) {
 
 			release("1.0.0", "{}")
 			s.syncFirst("--helm-repositories", repositories, "--registry-config", registry)
-			running(must(s.status(t.Context()))(t), journal.Healthy, false)
+			running(must(s.status(t.Context()))(t), api.Healthy, false)
 
 			chart := release("1.1.0", c.upgrade)
 			status := s.sync("Upgrade")
-			running(status, journal.Healthy, true)
+			running(status, api.Healthy, true)
 			for _, unit := range []string{"app/local/http", "app/local/oci"} {
-				s.mentions("status", fmt.Sprint(status.Units[unit].Info.Sources), chart.Digest)
+				s.mentions("status", fmt.Sprint(status.Units[api.UnitID(unit)].Info.Sources), chart.Digest)
 			}
 
 			release("1.2.0", c.broken)
-			running(s.settled(s.push("Break the images")), journal.RolledBack, true)
+			running(s.settled(s.push("Break the images")), api.RolledBack, true)
 		})
 	}
 }

@@ -4,21 +4,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 // operate runs an operator's command, and waits until the agent has acted on it.
-func (s *scene) operate(args ...string) (stdout string, units map[string]journal.UnitStatus) {
+func (s *scene) operate(args ...string) (stdout string, units map[api.UnitID]api.UnitStatus) {
 	s.Helper()
 	stdout = s.windlass(args...)
 	return stdout, s.settled(must(s.status(s.Context()))(s.T).Revision).Units
 }
 
 // unitsAre checks the states of Apps of the local cluster.
-func (s *scene) unitsAre(units map[string]journal.UnitStatus, want journal.State, apps ...string) {
+func (s *scene) unitsAre(units map[api.UnitID]api.UnitStatus, want api.State, apps ...string) {
 	s.Helper()
 	for _, name := range apps {
-		if u := units["app/local/"+name]; u.State != want {
+		if u := units[api.AppID("local", name)]; u.State != want {
 			s.Fatalf("%s is %s (%s: %s), want %s", name, u.State, u.Reason, u.Message, want)
 		}
 	}
@@ -56,24 +56,24 @@ func TestRollbackGoesBackAndHoldsWhileGitIsDown(t *testing.T) {
 	}
 
 	_, units := s.operate("rollback", unit)
-	s.unitsAre(units, journal.RolledBack, "web")
+	s.unitsAre(units, api.RolledBack, "web")
 	s.says(units[unit].Message, "oncall", commits[2][:7])
 	runs("3")
 	_, units = s.operate("retry", unit)
-	s.unitsAre(units, journal.Healthy, "web")
+	s.unitsAre(units, api.Healthy, "web")
 	runs("4")
 
 	s.git.SetDown(true)
 	agent.Stop()
 	s.windlass("rollback", unit, "--to", commits[1][:8])
 	s.start("--cache-dir", t.TempDir())
-	s.reaches(unit, journal.RolledBack)
+	s.reaches(unit, api.RolledBack)
 	runs("2")
 	s.setKey("settings", "hand")
-	s.drifted(unit, "ConfigMap $NS/settings", "data.key", journal.Healed)
+	s.drifted(unit, "ConfigMap $NS/settings", "data.key", api.Healed)
 
 	s.git.SetDown(false)
-	s.unitsAre(s.settled(s.push("Change nothing")).Units, journal.RolledBack, "web")
+	s.unitsAre(s.settled(s.push("Change nothing")).Units, api.RolledBack, "web")
 	runs("2")
 	release("5")
 	s.sync("Fix")
@@ -92,7 +92,7 @@ func TestPauseStopsApplyingAndHealingUntilResume(t *testing.T) {
 
 	s.git.SetDown(true)
 	_, units := s.operate("pause", unit, "--reason", "debugging the sale")
-	s.unitsAre(units, journal.Paused, "web")
+	s.unitsAre(units, api.Paused, "web")
 	s.says(s.try("status").stdout, "debugging the sale", "oncall")
 	s.proxy.Reset()
 	s.setKey("settings", "hand")
@@ -101,13 +101,13 @@ func TestPauseStopsApplyingAndHealingUntilResume(t *testing.T) {
 	s.settled(s.push("Release"))
 	agent.Stop()
 	s.start()
-	s.unitsAre(s.caughtUp("configmap/canary").Units, journal.Paused, "web")
+	s.unitsAre(s.caughtUp("configmap/canary").Units, api.Paused, "web")
 	s.wroteOnly()
 
 	s.git.SetDown(true)
 	shown, units := s.operate("resume", unit)
 	s.says(shown, "settings", "hand", "next")
-	s.unitsAre(units, journal.Healthy, "web")
+	s.unitsAre(units, api.Healthy, "web")
 	s.holds("configmap/settings", ".data.key", "git")
 	s.holds("configmap/next", ".data.key", "2")
 }
@@ -125,13 +125,13 @@ func TestResumeOnChangeKeepsAManualFixUntilNewContent(t *testing.T) {
 	s.operate("resume", "app/local/web", "--on-change")
 	s.git.SetDown(false)
 
-	s.unitsAre(s.caughtUp("configmap/canary").Units, journal.Paused, "web")
+	s.unitsAre(s.caughtUp("configmap/canary").Units, api.Paused, "web")
 	s.holds("configmap/settings", ".data.key", "hand")
 	s.write("web/all.yaml", configMap("settings", "fix"))
 	s.sync("Fix")
 	s.holds("configmap/settings", ".data.key", "fix")
 	s.setKey("settings", "hand")
-	s.drifted("app/local/web", "ConfigMap $NS/settings", "data.key", journal.Healed)
+	s.drifted("app/local/web", "ConfigMap $NS/settings", "data.key", api.Healed)
 }
 
 func TestPauseTakesAPatternOrAllUnits(t *testing.T) {
@@ -153,22 +153,22 @@ func TestPauseTakesAPatternOrAllUnits(t *testing.T) {
 	s.proxy.Reset()
 	release("2", "shop-a", "shop-b", "other")
 	units := s.settled(s.push("Release")).Units
-	s.unitsAre(units, journal.Paused, "shop-a", "shop-b")
-	s.unitsAre(units, journal.Healthy, "other")
+	s.unitsAre(units, api.Paused, "shop-a", "shop-b")
+	s.unitsAre(units, api.Healthy, "other")
 	s.wroteOnly("other")
 
 	s.operate("pause", "--all", "--reason", "network incident")
 	s.proxy.Reset()
 	release("3", "shop-a", "shop-b", "other", "new")
 	units = s.settled(s.push("Release, with a new App")).Units
-	s.unitsAre(units, journal.Paused, "shop-a", "shop-b", "other", "new")
+	s.unitsAre(units, api.Paused, "shop-a", "shop-b", "other", "new")
 	s.says(units["app/local/new"].Message, "network incident")
 	_, units = s.operate("resume", "*/shop-a")
-	s.unitsAre(units, journal.Healthy, "shop-a")
+	s.unitsAre(units, api.Healthy, "shop-a")
 	s.wroteOnly("shop-a")
 
 	_, units = s.operate("resume", "--all")
-	s.unitsAre(units, journal.Healthy, "shop-a", "shop-b", "other", "new")
+	s.unitsAre(units, api.Healthy, "shop-a", "shop-b", "other", "new")
 	release("4", "newer")
 	s.sync("Add an App")
 	s.holds("configmap/new", ".data.key", "3")
@@ -189,10 +189,10 @@ func TestPauseStopsAChangeThatIsUnderWayFromBeingUndone(t *testing.T) {
 	s.proxy.Reset()
 	s.kubectl("patch", "job/check", "-p", `{"spec":{"activeDeadlineSeconds":1}}`)
 	s.kubectl("wait", "--for=condition=Failed", "job/check", "--timeout=5m")
-	s.unitsAre(s.settled(s.push("Change nothing")).Units, journal.Paused, "root")
+	s.unitsAre(s.settled(s.push("Change nothing")).Units, api.Paused, "root")
 	s.wroteOnly()
 
 	_, units := s.operate("resume", unit)
-	s.unitsAre(units, journal.RolledBack, "root")
+	s.unitsAre(units, api.RolledBack, "root")
 	s.holds("configmap/settings", ".data.key", "1")
 }

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
@@ -36,7 +36,7 @@ func (in *installed) readyPods(ctx context.Context) []corev1.Pod {
 }
 
 // settle plays the kubelet until the agent is done with a commit.
-func (in *installed) settle(commit string) (status *journal.Status) {
+func (in *installed) settle(commit string) (status *api.Status) {
 	in.Helper()
 	sandbox.Eventually(in.T, func(ctx context.Context) (err error) {
 		gone := maps.Clone(in.pods)
@@ -59,7 +59,7 @@ func (in *installed) settle(commit string) (status *journal.Status) {
 	return status
 }
 
-func (in *installed) expect(status *journal.Status, want journal.State) {
+func (in *installed) expect(status *api.Status, want api.State) {
 	in.Helper()
 	if status.State != want {
 		in.Fatalf("want %s, got %s", want, in.try("status"))
@@ -78,7 +78,7 @@ func TestInstalledAgentSyncsTheExampleAndSurvivesItsOwnBadUpgrade(t *testing.T) 
 	s.repo.Copy("../../examples/repo", ".")
 	commit := s.push("Fork the example")
 	s.windlass("install", "--image", "windlass:1", "--wait")
-	in.expect(in.settle(commit), journal.Healthy)
+	in.expect(in.settle(commit), api.Healthy)
 	if len(in.pods) != 2 {
 		t.Fatalf("%d replicas run, want 2", len(in.pods))
 	}
@@ -114,7 +114,7 @@ func TestInstalledAgentSyncsTheExampleAndSurvivesItsOwnBadUpgrade(t *testing.T) 
 		}
 	}
 	first := slices.Sorted(maps.Keys(in.pods))
-	upgrade := func(image, timeout string) *journal.Status {
+	upgrade := func(image, timeout string) *api.Status {
 		manifest := s.windlass("install", "--image", image, "--print")
 		if strings.Contains(manifest, "second-token") {
 			t.Fatal("the token was printed")
@@ -124,12 +124,12 @@ func TestInstalledAgentSyncsTheExampleAndSurvivesItsOwnBadUpgrade(t *testing.T) 
 		return in.settle(s.push("Run " + image))
 	}
 	samePods := func() bool { return slices.Equal(first, slices.Sorted(maps.Keys(in.pods))) }
-	if in.expect(upgrade("windlass:1", "5m"), journal.Healthy); !samePods() {
+	if in.expect(upgrade("windlass:1", "5m"), api.Healthy); !samePods() {
 		t.Error("taking itself over restarted the agent")
 	}
 
 	t.Log("a version that crashes is rolled back by the pods that it was to replace")
-	if in.expect(upgrade("windlass:crash", "10s"), journal.RolledBack); !samePods() {
+	if in.expect(upgrade("windlass:crash", "10s"), api.RolledBack); !samePods() {
 		t.Error("an old pod was stopped for a new one that never became ready")
 	}
 	if image := system("get", "deployment/windlass", "-o", "jsonpath={"+imagePath+"}"); image != "windlass:1" {
@@ -137,7 +137,7 @@ func TestInstalledAgentSyncsTheExampleAndSurvivesItsOwnBadUpgrade(t *testing.T) 
 	}
 
 	t.Log("a good version replaces the leader that applied it, and finishes the attempt")
-	in.expect(upgrade("windlass:2", "5m"), journal.Healthy)
+	in.expect(upgrade("windlass:2", "5m"), api.Healthy)
 	for _, pod := range in.readyPods(t.Context()) {
 		if pod.Spec.Containers[0].Image != "windlass:2" {
 			t.Errorf("%s still runs %s", pod.Name, pod.Spec.Containers[0].Image)
@@ -173,7 +173,7 @@ func TestKustomizationRunsWithTheOverlayInTheManual(t *testing.T) {
 	s.name = "default"
 	s.write("clusters/web.yaml", strings.Replace(configMap("web", "1"), "name: web", "name: web, namespace: $NS", 1))
 	in := &installed{s, map[string]*runningPod{}}
-	in.expect(in.settle(s.push("Add a ConfigMap")), journal.Healthy)
+	in.expect(in.settle(s.push("Add a ConfigMap")), api.Healthy)
 	if got := s.field("configmap/web", ".data.key"); got != "1" {
 		t.Errorf("the ConfigMap has %q", got)
 	}

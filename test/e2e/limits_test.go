@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/render/build"
 	"github.com/windlass-cd/windlass/internal/source/tree"
@@ -42,18 +42,18 @@ func (s *scene) refuses(excesses map[string]excess, flags ...string) (agentPID i
 	}
 	units := s.settled(s.push("Go past the limits")).Units
 	for name, e := range excesses {
-		if u := units["app/local/"+name]; u.State != journal.Invalid || !strings.Contains(u.Message, e.want) || !strings.Contains(u.Message, name) {
+		if u := units[api.AppID("local", name)]; u.State != api.Invalid || !strings.Contains(u.Message, e.want) || !strings.Contains(u.Message, name) {
 			s.Errorf("%s is %s: %.500s; want Invalid, with its place and %q", name, u.State, u.Message, e.want)
 		}
 	}
-	s.unitsAre(units, journal.Healthy, "sound")
+	s.unitsAre(units, api.Healthy, "sound")
 	s.holds("configmap/sound", ".data.key", "2")
 	s.wroteOnly("sound")
 
 	// A unit that is refused keeps its last good content.
 	for name := range excesses {
 		s.setKey(name, "hand")
-		s.drifted("app/local/"+name, "ConfigMap $NS/"+name, "data.key", journal.Healed)
+		s.drifted("app/local/"+name, "ConfigMap $NS/"+name, "data.key", api.Healed)
 	}
 	return agent.PID()
 }
@@ -111,7 +111,7 @@ func TestSecretValuesAppearInNoOutput(t *testing.T) {
 	s.write("fresh/all.yaml", configMap("fresh", "1"))
 	agent := s.launch("--log-level", "debug")
 	s.kubectl("patch", "secret/token", "-p", `{"stringData":{"key":"`+edited+`"}}`)
-	s.drifted("app/local/web", "Secret $NS/token", "data.key", journal.Healed)
+	s.drifted("app/local/web", "Secret $NS/token", "data.key", api.Healed)
 
 	var output strings.Builder
 	for _, fields := range []string{
@@ -123,7 +123,7 @@ func TestSecretValuesAppearInNoOutput(t *testing.T) {
 		s.write("web/all.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: token}, "+fields+"}\n")
 		s.write("fresh/secret.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: fresh}, "+fields+"}\n")
 		units := s.settled(s.push("Break the Secrets")).Units
-		s.unitsAre(units, journal.Invalid, "web", "fresh")
+		s.unitsAre(units, api.Invalid, "web", "fresh")
 		s.says(units["app/local/web"].Message, "token")
 		for _, command := range []string{"status", "status -o json", "plan", "plan -o json", "render", "validate"} {
 			output.WriteString(s.try(strings.Fields(command)...).String())

@@ -15,9 +15,8 @@ import (
 	clowder "github.com/redhatinsights/app-common-go/pkg/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
-	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
@@ -174,8 +173,8 @@ func TestRealCRDsAndPodSecurityAcceptWhatIsGenerated(t *testing.T) {
 	}
 	s.has("kafkatopic/orders", ".spec.partitions", "12")
 	s.has("kafkatopic/orders", ".spec.replicas", "2")
-	env := s.await(func(status *journal.Status) error {
-		if topics := status.Units["env/prod"].Topics; topics != (journal.Count{Ready: 2, Total: 2}) {
+	env := s.await(func(status *api.Status) error {
+		if topics := status.Units["env/prod"].Topics; topics != (api.Count{Ready: 2, Total: 2}) {
 			return fmt.Errorf("topics are %v, want 2 of 2 ready", topics)
 		}
 		return nil
@@ -226,11 +225,11 @@ func TestChangedPortRestartsOnlyTheAppsThatUseIt(t *testing.T) {
 	}
 
 	env := status.Units["env/dev"]
-	endpoint := func(app string, port int32) resource.AppInfo {
-		return resource.AppInfo{Name: app, Workloads: []resource.Endpoint{{Name: app + "-api", Hostname: host(app), Port: port}}}
+	endpoint := func(app string, port int32) api.AppInfo {
+		return api.AppInfo{Name: app, Workloads: []api.Endpoint{{Name: app + "-api", Hostname: host(app), Port: port}}}
 	}
-	wantInfo := resource.Info{Namespace: s.ns, Apps: []resource.AppInfo{endpoint("catalog", 8080), endpoint("front", 8000), {Name: "legacy"}, endpoint("orders", 8000)}}
-	if diff := cmp.Diff(wantInfo, env.Info); diff != "" || env.Workloads != (journal.Count{Ready: 5, Total: 5}) {
+	wantInfo := api.Info{Namespace: s.ns, Apps: []api.AppInfo{endpoint("catalog", 8080), endpoint("front", 8000), {Name: "legacy"}, endpoint("orders", 8000)}}
+	if diff := cmp.Diff(wantInfo, env.Info); diff != "" || env.Workloads != (api.Count{Ready: 5, Total: 5}) {
 		t.Errorf("the Environment's status has workloads %v, want 5 of 5, and (-want +got):\n%s", env.Workloads, diff)
 	}
 }
@@ -261,7 +260,7 @@ func TestCredentialsSurviveRestartRollbackAndLostState(t *testing.T) {
 	same("a restart")
 
 	commit("Not/An/Image")
-	s.endsAs("Break the image", "app/dev/orders", journal.RolledBack)
+	s.endsAs("Break the image", "app/dev/orders", api.RolledBack)
 	same("a rollback")
 	commit("orders:1")
 	s.sync("Revert")
@@ -279,15 +278,15 @@ func TestAppWaitsForWhatItRequiresAndCountsComponents(t *testing.T) {
 		`descriptor: {version: "1.10", owners: [data-team], links: ["https://example.com/runbook"]}`))
 	s.write("reports/all.yaml", configMap("reports", "1"))
 	s.start()
-	s.mentions("the message", s.endsAs("First", "app/local/reports", journal.Blocked).Message, "Secret "+s.ns+"/licence")
+	s.mentions("the message", s.endsAs("First", "app/local/reports", api.Blocked).Message, "Secret "+s.ns+"/licence")
 	s.has("configmap/reports", ".metadata.name", "")
 
 	image := "operated:slow-" + s.ns
 	s.kubectl("run", "operated", "--image="+image, "--labels=app=operated")
 	s.kubectl("create", "secret", "generic", "licence", "--from-literal=key=1")
-	components := func(want journal.State, ready bool) journal.UnitStatus {
+	components := func(want api.State, ready bool) api.UnitStatus {
 		t.Helper()
-		return s.await(func(status *journal.Status) error {
+		return s.await(func(status *api.Status) error {
 			unit := status.Units["app/local/reports"]
 			for _, c := range unit.Components {
 				if unit.State == want && strings.Contains(c.Object, "operated") && c.Ready == ready {
@@ -297,20 +296,20 @@ func TestAppWaitsForWhatItRequiresAndCountsComponents(t *testing.T) {
 			return fmt.Errorf("want the App %s, and the pod among its components with ready=%t", want, ready)
 		}).Units["app/local/reports"]
 	}
-	s.await(func(status *journal.Status) error {
-		if unit := status.Units["app/local/reports"]; unit.State != journal.Progressing || !strings.Contains(unit.Message, "app=operated: 0/1 ready") {
+	s.await(func(status *api.Status) error {
+		if unit := status.Units["app/local/reports"]; unit.State != api.Progressing || !strings.Contains(unit.Message, "app=operated: 0/1 ready") {
 			return errors.New("want the App to wait for the pod")
 		}
 		return nil
 	})
 	s.cluster.Release(image)
-	unit := components(journal.Healthy, true)
+	unit := components(api.Healthy, true)
 	if unit.Ready.Ready != unit.Ready.Total || unit.Info.Version != "1.10" {
 		t.Errorf("ready is %v and the version %q", unit.Ready, unit.Info.Version)
 	}
 	s.mentions("status", s.windlass("status", "app/local/reports"), "data-team", "https://example.com/runbook")
 	s.kubectl("run", "second", "--image=operated:broken", "--labels=app=operated")
-	components(journal.Degraded, false)
+	components(api.Degraded, false)
 
 	s.repo.Remove("apps.yaml")
 	s.sync("Remove the App\n\nWindlass-Approve: *")
@@ -334,15 +333,15 @@ func TestDisabledEnvironmentPausesItsAppsAndCanBeRemoved(t *testing.T) {
 	commit(false, "1")
 	s.syncFirst()
 	commit(true, "2")
-	s.endsAs("Disable", "app/dev/web", journal.Paused)
-	s.reaches("env/dev", journal.Paused)
+	s.endsAs("Disable", "app/dev/web", api.Paused)
+	s.reaches("env/dev", api.Paused)
 	s.has("configmap/web", ".data.key", "1")
 	commit(false, "2")
 	s.sync("Enable")
 	s.has("configmap/web", ".data.key", "2")
 
 	commit(true, "2")
-	s.endsAs("Disable again", "app/dev/web", journal.Paused)
+	s.endsAs("Disable again", "app/dev/web", api.Paused)
 	s.repo.Remove("all.yaml")
 	s.sync("Remove\n\nWindlass-Approve: *")
 	s.gone("configmap/web")
@@ -358,14 +357,14 @@ func TestVariablesFillOnlySourcesThatOptIn(t *testing.T) {
 	s.write("filled/all.yaml", configMap("filled", "${A} ${B} ${C} ${D:=default} ${TOKEN}"))
 	s.write("script/all.yaml", configMap("script", "echo ${A} ${HOME}"))
 	s.start()
-	s.mentions("the message", s.endsAs("First", "app/dev/web", journal.Blocked).Message, "settings")
+	s.mentions("the message", s.endsAs("First", "app/dev/web", api.Blocked).Message, "settings")
 
 	s.kubectl("create", "secret", "generic", "settings", "--from-literal=TOKEN=from-secret")
-	s.reaches("app/dev/web", journal.Healthy)
+	s.reaches("app/dev/web", api.Healthy)
 	s.has("configmap/filled", ".data.key", "cluster environment app default from-secret")
 	s.has("configmap/script", ".data.key", "echo ${A} ${HOME}")
 
 	s.write("filled/all.yaml", configMap("filled", "${MISSING}"))
-	s.mentions("the message", s.endsAs("Use an undefined variable", "app/dev/web", journal.Invalid).Message, "filled/all.yaml:5", "MISSING")
+	s.mentions("the message", s.endsAs("Use an undefined variable", "app/dev/web", api.Invalid).Message, "filled/all.yaml:5", "MISSING")
 	s.has("configmap/filled", ".data.key", "cluster environment app default from-secret")
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 const (
@@ -41,15 +41,15 @@ func (s *scene) runsImages(staging, prod string) {
 }
 
 // soaking waits until prod is held back for the soak of what a commit put in staging.
-func (s *scene) soaking(head, applied string) journal.UnitStatus {
+func (s *scene) soaking(head, applied string) api.UnitStatus {
 	s.Helper()
-	return s.await(func(status *journal.Status) error {
-		staging, prod := status.Units[s.expand(webInStaging)], status.Units[s.expand(webInProd)]
-		if status.Revision != head || staging.AppliedRevision != applied || prod.State != journal.Blocked || prod.Reason != "Soaking" {
+	return s.await(func(status *api.Status) error {
+		staging, prod := status.Units[api.UnitID(s.expand(webInStaging))], status.Units[api.UnitID(s.expand(webInProd))]
+		if status.Revision != head || staging.AppliedRevision != applied || prod.State != api.Blocked || prod.Reason != "Soaking" {
 			return fmt.Errorf("want prod soaking at %s", head)
 		}
 		return nil
-	}).Units[s.expand(webInProd)]
+	}).Units[api.UnitID(s.expand(webInProd))]
 }
 
 func TestProdFollowsStagingAfterTheSoakAndNeverGetsWhatFailedThere(t *testing.T) {
@@ -62,15 +62,15 @@ func TestProdFollowsStagingAfterTheSoakAndNeverGetsWhatFailedThere(t *testing.T)
 	status := s.sync("Release")
 	s.runsImages("web:2", "web:2")
 	// A slow machine can only widen this gap.
-	staging, prod := status.Units[s.expand(webInStaging)].HealthySince, status.Units[s.expand(webInProd)].HealthySince
+	staging, prod := status.Units[api.UnitID(s.expand(webInStaging))].HealthySince, status.Units[api.UnitID(s.expand(webInProd))].HealthySince
 	if prod.Before(staging.Add(soak)) {
 		t.Errorf("staging was healthy at %s and prod at %s, want %s between them", staging, prod, soak)
 	}
 
 	s.proxy.Reset()
 	s.write("web/all.yaml", deployment("web", notAnImage))
-	s.mentions("prod's status", s.endsAs("Break it", webInProd, journal.Blocked).Message, webInStaging)
-	s.reaches(webInStaging, journal.RolledBack)
+	s.mentions("prod's status", s.endsAs("Break it", webInProd, api.Blocked).Message, webInStaging)
+	s.reaches(webInStaging, api.RolledBack)
 	s.runsImages("web:2", "web:2")
 	for _, r := range s.writes() {
 		if r.Namespace == s.ns+"-prod" {
@@ -120,12 +120,12 @@ func TestPromotionLetsOneContentSkipAFailedDependency(t *testing.T) {
 
 	s.write("api/all.yaml", deployment("api", notAnImage))
 	s.write("front/all.yaml", configMap("front", "2"))
-	s.endsAs("Change both", "app/local/front", journal.Blocked)
+	s.endsAs("Change both", "app/local/front", api.Blocked)
 	s.windlass("promote", "app/local/front")
 	s.windlass("status", "app/local/front", "--wait", "HEAD")
 	s.has("configmap/front", ".data.key", "2")
 
 	s.write("front/all.yaml", configMap("front", "3"))
-	s.endsAs("Change it again", "app/local/front", journal.Blocked)
+	s.endsAs("Change it again", "app/local/front", api.Blocked)
 	s.has("configmap/front", ".data.key", "2")
 }

@@ -16,8 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/windlass-cd/windlass/internal/journal"
-	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
@@ -44,7 +43,7 @@ func TestRealProjectBecomesHealthyUneditedAndThenStaysQuiet(t *testing.T) {
 			}
 			created := 0
 			for _, step := range plan.Units[0].Steps {
-				if step.Action == resource.Create {
+				if step.Action == api.Create {
 					created++
 				}
 			}
@@ -56,7 +55,7 @@ func TestRealProjectBecomesHealthyUneditedAndThenStaysQuiet(t *testing.T) {
 			}
 
 			s.windlass("run", "--once")
-			if root := s.reaches("app/local/root", journal.Healthy); root.Ready.Ready != len(objects) {
+			if root := s.reaches("app/local/root", api.Healthy); root.Ready.Ready != len(objects) {
 				t.Errorf("%+v are ready, want all %d", root.Ready, len(objects))
 			}
 			s.staysQuiet()

@@ -17,14 +17,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
 // reportsError waits until the status has an error, outside any unit, that contains text.
-func (s *scene) reportsError(text string) *journal.Status {
+func (s *scene) reportsError(text string) *api.Status {
 	s.Helper()
-	return s.await(func(status *journal.Status) error {
+	return s.await(func(status *api.Status) error {
 		if !strings.Contains(strings.Join(status.Errors, "\n"), text) {
 			return fmt.Errorf("no error says %q", text)
 		}
@@ -37,8 +37,8 @@ func (s *scene) published(commit string) {
 	s.Helper()
 	sandbox.Eventually(s.T, func(context.Context) error {
 		text, err := s.repo.Show("windlass/status", s.name+"/status.json")
-		var status journal.Status
-		if err != nil || json.Unmarshal([]byte(text), &status) != nil || status.Revision != commit || status.State != journal.Healthy {
+		var status api.Status
+		if err != nil || json.Unmarshal([]byte(text), &status) != nil || status.Revision != commit || status.State != api.Healthy {
 			return errors.Join(err, fmt.Errorf("the status branch has %s", text))
 		}
 		return nil
@@ -55,13 +55,13 @@ func TestAForcePushIsFollowedAndAMissingBranchDeletesNothing(t *testing.T) {
 	s.sync("Second")
 
 	s.write("all.yaml", configMap("settings", "3"))
-	s.unitsAre(s.settled(must(s.repo.ForcePush(first, "Rewrite"))(t)).Units, journal.Healthy, "root")
+	s.unitsAre(s.settled(must(s.repo.ForcePush(first, "Rewrite"))(t)).Units, api.Healthy, "root")
 	s.deletedOnly("dropped")
 
 	s.repo.MustGit(t, "--git-dir", s.repo.Bare, "update-ref", "-d", "refs/heads/main")
 	s.reportsError("main")
 	s.setKey("settings", "hand")
-	s.drifted("app/local/root", "ConfigMap $NS/settings", "data.key", journal.Healed)
+	s.drifted("app/local/root", "ConfigMap $NS/settings", "data.key", api.Healed)
 	s.holds("configmap/settings", ".data.key", "3")
 
 	s.sync("Bring the branch back")
@@ -84,7 +84,7 @@ func TestARefusedStatusPushIsReportedAndTwoAgentsCatchUp(t *testing.T) {
 	first.write("all.yaml", configMap("settings", "2"))
 	commit := first.push("Second")
 	for _, s := range []*scene{first, second} {
-		s.unitsAre(s.settled(commit).Units, journal.Healthy, "root")
+		s.unitsAre(s.settled(commit).Units, api.Healthy, "root")
 		s.holds("configmap/settings", ".data.key", "2")
 	}
 
@@ -94,7 +94,7 @@ func TestARefusedStatusPushIsReportedAndTwoAgentsCatchUp(t *testing.T) {
 	}
 	for _, s := range []*scene{first, second} {
 		s.published(commit)
-		s.await(func(status *journal.Status) error {
+		s.await(func(status *api.Status) error {
 			if len(status.Errors) > 0 {
 				return errors.New("the refusal is still reported")
 			}
@@ -110,7 +110,7 @@ func TestARollbackReplacesAStatefulSetsStuckPod(t *testing.T) {
 	s.launch()
 	untouched := s.uid("pod/db-0")
 	s.write("all.yaml", workloadOf("StatefulSet", "db", "Not An Image", "replicas: 2"))
-	s.unitsAre(s.settled(s.push("Break it")).Units, journal.RolledBack, "root")
+	s.unitsAre(s.settled(s.push("Break it")).Units, api.RolledBack, "root")
 	s.holds("pod/db-1", `.spec.containers[0].image} {.status.conditions[?(@.type=="Ready")].status`, "db:1 True")
 	s.holds("pod/db-0", ".metadata.uid", untouched)
 	s.deletedOnly("db-1")
@@ -198,7 +198,7 @@ webhooks:
 			close(refusing)
 
 			units := s.settled(commit).Units
-			s.unitsAre(units, journal.RolledBack, "web")
+			s.unitsAre(units, api.RolledBack, "web")
 			s.says(units["app/local/web"].Message, "ConfigMap $NS/late", "guard.example.com")
 			s.holds("configmap/early", ".data.key", "1")
 			s.holds("configmap/late", ".data.key", "1")

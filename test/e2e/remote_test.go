@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 )
 
 func TestSourceInAnotherRepositoryNeedsPermissionAndFollowsItsRef(t *testing.T) {
@@ -19,16 +19,16 @@ func TestSourceInAnotherRepositoryNeedsPermissionAndFollowsItsRef(t *testing.T) 
 	s.write("apps.yaml", declare("App", "following", fmt.Sprintf("source: {repo: %q, path: base}", url))+declare("App", "pinned", "source: ./pinned"))
 	s.write("pinned/kustomization.yaml", fmt.Sprintf("namePrefix: pinned-\nresources: [%q]\n", url+"//base?ref="+first))
 	agent := s.start()
-	s.mentions("the message", s.endsAs("First", "app/local/following", journal.Invalid).Message, "--allow-source")
-	s.mentions("the message", s.reaches("app/local/pinned", journal.Invalid).Message, "--allow-source")
+	s.mentions("the message", s.endsAs("First", "app/local/following", api.Invalid).Message, "--allow-source")
+	s.mentions("the message", s.reaches("app/local/pinned", api.Invalid).Message, "--allow-source")
 	agent.Stop()
 
 	s.start("--allow-source", url, "--remote-interval", "300ms")
 	resolves := func(unit, commit string) {
 		t.Helper()
-		s.await(func(status *journal.Status) error {
-			u := status.Units[unit]
-			if !status.Settled || u.State != journal.Healthy || len(u.Info.Sources) != 1 || u.Info.Sources[0].Revision != commit {
+		s.await(func(status *api.Status) error {
+			u := status.Units[api.UnitID(unit)]
+			if !status.Settled || u.State != api.Healthy || len(u.Info.Sources) != 1 || u.Info.Sources[0].Revision != commit {
 				return fmt.Errorf("want %s healthy at %s", unit, commit)
 			}
 			return nil
@@ -44,6 +44,6 @@ func TestSourceInAnotherRepositoryNeedsPermissionAndFollowsItsRef(t *testing.T) 
 	library.Remove("base")
 	library.Write("README.md", "moved")
 	library.MustPush(t, "Remove the folder")
-	s.reaches("app/local/following", journal.Invalid)
+	s.reaches("app/local/following", api.Invalid)
 	s.has("configmap/library", ".data.key", "2")
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/gitea"
@@ -125,7 +125,7 @@ func TestPullRequestsOnGitea(t *testing.T) {
 		})
 		waits := func(claim string) {
 			t.Helper()
-			if status := s.settled(s.forge.Tip("main")); status.Units[unit].State != journal.AwaitingApproval || s.uid("pvc/"+claim) == "" {
+			if status := s.settled(s.forge.Tip("main")); status.Units[unit].State != api.AwaitingApproval || s.uid("pvc/"+claim) == "" {
 				t.Fatalf("the claim %s was not held:\n%s", claim, s.try("status"))
 			}
 		}

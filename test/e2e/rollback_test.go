@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
@@ -19,7 +19,7 @@ func TestBadChangeUndoesItselfAndIsHeld(t *testing.T) {
 	first := s.push("First")
 	s.start()
 	s.settled(first)
-	s.reaches("app/local/front", journal.Healthy)
+	s.reaches("app/local/front", api.Healthy)
 	token := s.uid("secret/token")
 
 	s.write("web/all.yaml", configMap("settings", "new")+service("web")+deployment("web", "web:broken"))
@@ -28,10 +28,10 @@ func TestBadChangeUndoesItselfAndIsHeld(t *testing.T) {
 	status := s.settled(s.push("Break the image"))
 
 	web := status.Units["app/local/web"]
-	if web.State != journal.RolledBack || !strings.Contains(web.Message, "container main") || web.Reason != "ImagePullBackOff" {
+	if web.State != api.RolledBack || !strings.Contains(web.Message, "container main") || web.Reason != "ImagePullBackOff" {
 		t.Errorf("web is %s (%s): %s; want RolledBack, naming the container and the reason", web.State, web.Reason, web.Message)
 	}
-	if got := status.Units["app/local/front"].State; got != journal.Blocked {
+	if got := status.Units["app/local/front"].State; got != api.Blocked {
 		t.Errorf("the dependent App is %s, want Blocked", got)
 	}
 	for _, c := range []struct{ object, path, want string }{
@@ -53,12 +53,12 @@ func TestBadChangeUndoesItselfAndIsHeld(t *testing.T) {
 	s.proxy.Reset()
 	s.write("other/all.yaml", configMap("other", "newer"))
 	status = s.settled(s.push("Change something else"))
-	if wroteWeb() || status.Units["app/local/web"].State != journal.RolledBack {
+	if wroteWeb() || status.Units["app/local/web"].State != api.RolledBack {
 		t.Errorf("an unrelated commit tried the broken content again: %v", s.writes())
 	}
 
 	s.windlass("retry", "app/local/web")
-	if status = s.settled(status.Revision); !wroteWeb() || status.Units["app/local/web"].State != journal.RolledBack {
+	if status = s.settled(status.Revision); !wroteWeb() || status.Units["app/local/web"].State != api.RolledBack {
 		t.Errorf("retry wrote %v and left web %s; want another attempt, rolled back", s.writes(), status.Units["app/local/web"].State)
 	}
 

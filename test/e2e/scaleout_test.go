@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
@@ -34,38 +34,38 @@ func TestTwoAgentsPromoteThroughOneStatusBranch(t *testing.T) {
 		}
 	}
 	// heldAt waits until staging has reported a commit, and prod has seen that and is waiting.
-	heldAt := func(commit string, stagingState journal.State) {
+	heldAt := func(commit string, stagingState api.State) {
 		t.Helper()
 		sandbox.Eventually(t, func(context.Context) error {
 			text, _ := staging.repo.Show("windlass/status", staging.name+"/status.json")
 			return containing(text, `"revision": "`+commit, `"state": "`+string(stagingState))
 		})
 		after := staging.push("Change nothing")
-		prod.await(func(status *journal.Status) error {
-			return containing(status.Revision+" "+status.Units["app/prod/web"].Reason, after+" UpstreamNotReady")
+		prod.await(func(status *api.Status) error {
+			return containing(status.Revision+" "+string(status.Units["app/prod/web"].Reason), after+" UpstreamNotReady")
 		})
 	}
 
 	release("web:1")
 	staging.start("--select", "tier=staging")
 	prodAgent := prod.start("--select", "tier=prod")
-	prod.reaches("app/prod/web", journal.Healthy)
+	prod.reaches("app/prod/web", api.Healthy)
 	prodRuns("web:1")
 	for s, foreign := range map[*scene]string{staging: "app/prod/web", prod: "app/staging/web"} {
-		if _, has := must(s.status(t.Context()))(t).Units[foreign]; has {
+		if _, has := must(s.status(t.Context()))(t).Units[api.UnitID(foreign)]; has {
 			t.Errorf("%s reports %s", s.name, foreign)
 		}
 	}
 
 	slow := "web:slow-" + staging.ns
 	prod.cluster.Release(slow)
-	heldAt(release(slow), journal.Progressing)
+	heldAt(release(slow), api.Progressing)
 	prodRuns("web:1")
 	staging.cluster.Release(slow)
-	prod.reaches("app/prod/web", journal.Healthy)
+	prod.reaches("app/prod/web", api.Healthy)
 	prodRuns(slow)
 
-	heldAt(release("web:broken", "timeout: 5s"), journal.RolledBack)
+	heldAt(release("web:broken", "timeout: 5s"), api.RolledBack)
 	prodRuns(slow)
 
 	t.Log("a name is refused twice, in one cluster and across two")

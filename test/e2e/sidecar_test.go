@@ -13,7 +13,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
@@ -67,7 +67,7 @@ webhooks:
 	s.holds("deployment/web", ".spec.template.spec.containers[*].image", "web:2 proxy:1")
 
 	s.proxy.Reset()
-	if web := s.caughtUp("deployment/canary").Units["app/local/web"]; web.State != journal.Healthy || len(web.Drift) > 0 {
+	if web := s.caughtUp("deployment/canary").Units["app/local/web"]; web.State != api.Healthy || len(web.Drift) > 0 {
 		t.Errorf("web is %s with drift %v", web.State, web.Drift)
 	}
 	s.wroteOnly()

@@ -12,7 +12,7 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
@@ -59,18 +59,18 @@ func TestEncryptedFileNeedsItsKeyAndKeysRotateWithoutAWrite(t *testing.T) {
 	commit(old)
 	s.push("First")
 	s.exits(1, "run", "--once")
-	s.mentions("the message", s.reaches("app/local/web", journal.Invalid).Message, "--age-key-file")
+	s.mentions("the message", s.reaches("app/local/web", api.Invalid).Message, "--age-key-file")
 
 	s.ageKeys(current)
 	s.start()
 	s.write("README.md", "with the wrong key")
-	s.mentions("the message", s.endsAs("Change nothing", "app/local/web", journal.Invalid).Message, old.Recipient().String())
+	s.mentions("the message", s.endsAs("Change nothing", "app/local/web", api.Invalid).Message, old.Recipient().String())
 	if got := s.secretValues(); len(got) > 0 {
 		t.Fatalf("with no key, the agent applied %v", got)
 	}
 
 	s.ageKeys(current, old)
-	s.reaches("app/local/web", journal.Healthy)
+	s.reaches("app/local/web", api.Healthy)
 	s.mentions("the Secrets", fmt.Sprint(s.secretValues()), "token/key:from-manifest", "/password:from-generator", "chart/key:from-values")
 
 	s.proxy.Reset()
@@ -147,7 +147,7 @@ func TestSecretValueReachesTheClusterAndNoOutput(t *testing.T) {
 	commit("2", "Not/An/Image")
 	before("update")
 	s.mentions("the plan", outputs["update: plan"], "PASSWORD")
-	s.endsAs("Change every value, and fail", "app/local/web", journal.RolledBack)
+	s.endsAs("Change every value, and fail", "app/local/web", api.RolledBack)
 	after("rollback")
 
 	// The old values are still secret when their fields leave, or stop being secret.
@@ -155,10 +155,10 @@ func TestSecretValueReachesTheClusterAndNoOutput(t *testing.T) {
 	s.write("web/all.yaml", withEnv("filled", "web:1", "public"))
 	s.write("chart/templates/all.yaml", deployment("charted", "web:1"))
 	before("removal")
-	s.endsAs("Take the values out", "app/local/web", journal.AwaitingApproval)
+	s.endsAs("Take the values out", "app/local/web", api.AwaitingApproval)
 	after("approval")
 	look("approval", "approve app/local/web --yes")
-	s.reaches("app/local/web", journal.Healthy)
+	s.reaches("app/local/web", api.Healthy)
 
 	// The server quotes what it refuses.
 	commit("4", "web:1")
@@ -182,7 +182,7 @@ func TestSecretValueReachesTheClusterAndNoOutput(t *testing.T) {
 	before("invalid")
 	status := s.settled(s.push("Add what the server refuses"))
 	for name := range invalid {
-		if got := status.Units["app/local/"+name].State; got != journal.Invalid && got != journal.Failed {
+		if got := status.Units[api.AppID("local", name)].State; got != api.Invalid && got != api.Failed {
 			t.Errorf("%s is %s, so its error was never shown", name, got)
 		}
 	}

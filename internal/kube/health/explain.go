@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -27,7 +28,7 @@ const (
 // the object's current revision, and never reads what a container wrote. Final
 // is true if the cause cannot clear. The reason is empty if no cause was found,
 // and the evidence holds what could be read even if there is an error.
-func Explain(ctx context.Context, client kubernetes.Interface, object *unstructured.Unstructured) (ev resource.Evidence, final bool, err error) {
+func Explain(ctx context.Context, client kubernetes.Interface, object *unstructured.Unstructured) (ev api.Evidence, final bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
 	defer cancel()
 	id := resource.ID{Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}

@@ -1,36 +1,8 @@
-package journal
+package api
 
 import (
-	"slices"
 	"time"
-
-	"github.com/windlass-cd/windlass/internal/resource"
 )
-
-// State is how a unit is doing.
-type State string
-
-// The states.
-const (
-	Failed           State = "Failed"
-	RolledBack       State = "RolledBack"
-	Invalid          State = "Invalid"
-	Degraded         State = "Degraded"
-	AwaitingApproval State = "AwaitingApproval"
-	Blocked          State = "Blocked"
-	Drifted          State = "Drifted"
-	Paused           State = "Paused"
-	Progressing      State = "Progressing"
-	Healthy          State = "Healthy"
-)
-
-// States lists every state, worst first.
-func States() []State {
-	return []State{Failed, RolledBack, Invalid, Degraded, AwaitingApproval, Blocked, Drifted, Paused, Progressing, Healthy}
-}
-
-// Worse reports whether s is worse than o.
-func (s State) Worse(o State) bool { return slices.Index(States(), s) < slices.Index(States(), o) }
 
 // Status is the document status.json. It holds no secret value, and nothing
 // that changes while the units stay as they are.
@@ -48,13 +20,13 @@ type Status struct {
 	Errors []string `json:"errors,omitempty"`
 	// Kept lists what units that are gone handed back instead of deleting.
 	Kept  []string              `json:"kept,omitempty"`
-	Units map[string]UnitStatus `json:"units"`
+	Units map[UnitID]UnitStatus `json:"units"`
 }
 
 // UnitStatus is one unit's part of Status.
 type UnitStatus struct {
 	State   State  `json:"state"`
-	Reason  string `json:"reason"`
+	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 	// AppliedRevision is the commit that last changed it.
 	AppliedRevision string    `json:"appliedRevision"`
@@ -63,8 +35,8 @@ type UnitStatus struct {
 	// SourceDigest names the last good content for other agents.
 	SourceDigest string `json:"sourceDigest,omitempty"`
 
-	Cluster string                `json:"cluster,omitempty"`
-	Needs   []resource.Dependency `json:"needs,omitempty"`
+	Cluster string       `json:"cluster,omitempty"`
+	Needs   []Dependency `json:"needs,omitempty"`
 	// Ready counts all components; Workloads and Topics count those of an
 	// Environment and its Apps.
 	Ready      Count       `json:"ready,omitzero"`
@@ -72,8 +44,8 @@ type UnitStatus struct {
 	Topics     Count       `json:"topics,omitzero"`
 	Components []Component `json:"components,omitempty"`
 	// HeldRevision is the commit whose content failed or was rolled back by hand.
-	HeldRevision string              `json:"heldRevision,omitempty"`
-	Evidence     []resource.Evidence `json:"evidence,omitempty"`
+	HeldRevision string     `json:"heldRevision,omitempty"`
+	Evidence     []Evidence `json:"evidence,omitempty"`
 	// Left lists what a failed change left in place.
 	Left []string `json:"left,omitempty"`
 	// Pending lists deletes that are held back, each with its reason.
@@ -83,10 +55,10 @@ type UnitStatus struct {
 	Drift []Drift  `json:"drift,omitempty"`
 	Pause *Pause   `json:"pause,omitempty"`
 	// Plan is what awaits approval, or what resuming would overwrite.
-	Plan *resource.UnitPlan `json:"plan,omitempty"`
+	Plan *UnitPlan `json:"plan,omitempty"`
 	// Good lists the commits that `rollback --to` accepts, newest first.
-	Good []string      `json:"good,omitempty"`
-	Info resource.Info `json:"info,omitzero"`
+	Good []string `json:"good,omitempty"`
+	Info Info     `json:"info,omitzero"`
 }
 
 // Count is "ready n/m".
@@ -130,31 +102,4 @@ type Pause struct {
 	Since  time.Time `json:"since,omitzero"`
 	// UntilChange ends the pause when the unit gets new content.
 	UntilChange bool `json:"untilChange,omitempty"`
-}
-
-// EventKind is what happened to a unit.
-type EventKind string
-
-// The kinds of event.
-const (
-	// Applying carries the plan that starts to run.
-	Applying EventKind = "Applying"
-	// Applied carries the plan that ran, and the state that it ended in.
-	Applied      EventKind = "Applied"
-	StateChanged EventKind = "StateChanged"
-	DriftHealed  EventKind = "DriftHealed"
-	// Removed means that a unit which left git has nothing left.
-	Removed EventKind = "Removed"
-)
-
-// Event is one thing that happened. It holds no secret value.
-type Event struct {
-	Kind     EventKind
-	Time     time.Time
-	Unit     string
-	Revision string
-	// Was is the state before a StateChanged.
-	Was    State
-	Status UnitStatus
-	Plan   *resource.UnitPlan
 }

@@ -1,0 +1,37 @@
+package api
+
+import "time"
+
+// Verb is what an operator asks for.
+type Verb string
+
+// The operator's commands.
+const (
+	VerbApprove  Verb = "approve"
+	VerbRetry    Verb = "retry"
+	VerbPromote  Verb = "promote"
+	VerbRollback Verb = "rollback"
+	VerbPause    Verb = "pause"
+	VerbResume   Verb = "resume"
+	VerbForget   Verb = "forget"
+)
+
+// Request is an operator's command on its way to the agent.
+type Request struct {
+	// Name is the record that carries it.
+	Name string `json:"-"`
+	Verb Verb   `json:"verb"`
+	// Unit is an id; pause and resume also take a pattern, see UnitID.Matches.
+	Unit string `json:"unit"`
+	// Digest is the plan that is approved.
+	Digest string `json:"digest,omitempty"`
+	// To is the commit, or a prefix of it, to roll back to.
+	To       string    `json:"to,omitempty"`
+	OnChange bool      `json:"onChange,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	By       string    `json:"by,omitempty"`
+	Time     time.Time `json:"time"`
+	// Refusal is the agent's answer if it could not carry the request out. A
+	// request that was carried out is deleted.
+	Refusal string `json:"refusal,omitempty"`
+}

@@ -1,0 +1,100 @@
+package api
+
+import "slices"
+
+// State is how a unit is doing.
+type State string
+
+// The states.
+const (
+	Failed           State = "Failed"
+	RolledBack       State = "RolledBack"
+	Invalid          State = "Invalid"
+	Degraded         State = "Degraded"
+	AwaitingApproval State = "AwaitingApproval"
+	Blocked          State = "Blocked"
+	Drifted          State = "Drifted"
+	Paused           State = "Paused"
+	Progressing      State = "Progressing"
+	Healthy          State = "Healthy"
+)
+
+// States lists every state, worst first.
+func States() []State {
+	return []State{Failed, RolledBack, Invalid, Degraded, AwaitingApproval, Blocked, Drifted, Paused, Progressing, Healthy}
+}
+
+// Worse reports whether s is worse than o.
+func (s State) Worse(o State) bool { return slices.Index(States(), s) < slices.Index(States(), o) }
+
+// Reason is one word that says why a unit is in its state. The reason of a failed
+// change may also be one that Kubernetes gave, such as ImagePullBackOff.
+type Reason string
+
+// Why a unit is Progressing.
+const (
+	ReasonRendering   Reason = "Rendering"
+	ReasonPlanning    Reason = "Planning"
+	ReasonApplying    Reason = "Applying"
+	ReasonRollingBack Reason = "RollingBack"
+	ReasonRetrying    Reason = "Retrying"
+	ReasonRemoving    Reason = "Removing"
+)
+
+// Why a unit cannot be rendered.
+const (
+	// ReasonClusterUnreachable means that the unit's cluster could not be read.
+	ReasonClusterUnreachable Reason = "ClusterUnreachable"
+	// ReasonClusterChanged means that the cluster's name now leads to another cluster.
+	ReasonClusterChanged Reason = "ClusterChanged"
+	// ReasonSourceUnavailable means that a remote source or a key service did not answer.
+	ReasonSourceUnavailable Reason = "SourceUnavailable"
+	// ReasonSourceWithheld means that an untrusted revision needs a download or a key.
+	ReasonSourceWithheld Reason = "SourceWithheld"
+	// ReasonSecretMissing means that a Secret which the unit reads does not exist.
+	ReasonSecretMissing Reason = "SecretMissing"
+	// ReasonParentInvalid means that the manifest of its Environment or Cluster has a fault.
+	ReasonParentInvalid Reason = "ParentInvalid"
+	// ReasonDeferred means that it needs a cluster or a value that does not exist yet.
+	ReasonDeferred Reason = "Deferred"
+)
+
+// Why a gate holds new content back.
+const (
+	ReasonDependencyNotReady Reason = "DependencyNotReady"
+	ReasonUpstreamNotReady   Reason = "UpstreamNotReady"
+	ReasonSoaking            Reason = "Soaking"
+	ReasonApprovalRequired   Reason = "ApprovalRequired"
+)
+
+// Why a plan cannot run yet.
+const (
+	ReasonHandOver           Reason = "HandOver"
+	ReasonManagedElsewhere   Reason = "ManagedElsewhere"
+	ReasonTerminating        Reason = "Terminating"
+	ReasonMissing            Reason = "Missing"
+	ReasonNamespaceMissing   Reason = "NamespaceMissing"
+	ReasonRequirementMissing Reason = "RequirementMissing"
+	ReasonUnavailable        Reason = "Unavailable"
+	ReasonDeletesPending     Reason = "DeletesPending"
+)
+
+// The other reasons.
+const (
+	ReasonInvalid          Reason = "Invalid"
+	ReasonRejected         Reason = "Rejected"
+	ReasonApplyFailed      Reason = "ApplyFailed"
+	ReasonRolledBackByHand Reason = "RolledBackByHand"
+	ReasonNotReady         Reason = "NotReady"
+	ReasonPaused           Reason = "Paused"
+	ReasonDrifted          Reason = "Drifted"
+	ReasonHealFailed       Reason = "HealFailed"
+	ReasonFight            Reason = "Fight"
+	ReasonReadOnly         Reason = "ReadOnly"
+)
+
+// Block says why a unit must wait.
+type Block struct {
+	Reason  Reason
+	Message string
+}
