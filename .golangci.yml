@@ -29,8 +29,13 @@ linters:
           deny:
             - {pkg: k8s.io, desc: the core reaches Kubernetes through the provider interface}
             - {pkg: github.com/aws, desc: the core reaches AWS through the provider interface}
-            - {pkg: github.com/windlass-cd/windlass/internal/kube, desc: providers are wired in by cmd/agent}
-            - {pkg: github.com/windlass-cd/windlass/internal/aws, desc: providers are wired in by cmd/agent}
+            - {pkg: github.com/windlass-cd/windlass/internal/kube, desc: providers are wired in by internal/daemon}
+            - {pkg: github.com/windlass-cd/windlass/internal/aws, desc: providers are wired in by internal/daemon}
+        commands-stay-in-cli:
+          files: ["!**/internal/cli/**", "!**/test/**"]
+          deny:
+            - {pkg: github.com/spf13/cobra, desc: only internal/cli knows commands and flags}
+            - {pkg: github.com/spf13/pflag, desc: only internal/cli knows commands and flags}
         helm-stays-in-one-package:
           files: ["!**/internal/render/helm/**", "!$test", "!**/test/**"]
           deny:

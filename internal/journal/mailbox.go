@@ -47,7 +47,7 @@ func (m Mailbox) Publish(ctx context.Context, s *api.Status) error {
 	if err != nil {
 		return err
 	}
-	return m.replace(ctx, statusRecord, data)
+	return Replace(ctx, m.Store, statusRecord, data)
 }
 
 // packStatus drops detail, never a unit, until the status fits in one record.
@@ -75,15 +75,16 @@ func packStatus(s *api.Status) ([]byte, error) {
 	return pack(&brief)
 }
 
-func (m Mailbox) replace(ctx context.Context, name string, data []byte) error {
-	old, version, err := m.Store.Get(ctx, name)
+// Replace writes a record over whatever version it has, unless its data is the same.
+func Replace(ctx context.Context, store Store, name string, data []byte) error {
+	old, version, err := store.Get(ctx, name)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	if string(old) == string(data) {
 		return nil
 	}
-	_, err = m.Store.Put(ctx, name, data, version)
+	_, err = store.Put(ctx, name, data, version)
 	return err
 }
 
@@ -119,7 +120,7 @@ func (m Mailbox) Refuse(ctx context.Context, r api.Request, why string) error {
 	if err != nil {
 		return err
 	}
-	return m.replace(ctx, r.Name, data)
+	return Replace(ctx, m.Store, r.Name, data)
 }
 
 // WatchRequests calls changed at the start and whenever the requests may have changed.

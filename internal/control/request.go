@@ -1,0 +1,190 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/manifest"
+	"github.com/windlass-cd/windlass/internal/report"
+	"github.com/windlass-cd/windlass/internal/resource"
+)
+
+// Submit checks a request against the status that the operator saw, sends it, and
+// waits for the answer. It is queued if the agent is not running, and a refusal is an
+// error. Only pause and resume take a pattern, and approve needs the plan's digest.
+func (c *Client) Submit(ctx context.Context, seen *api.Status, r api.Request) (queued bool, err error) {
+	r, err = check(seen, r)
+	if err != nil {
+		return false, err
+	}
+	sending, cancel := context.WithTimeout(ctx, stateTimeout)
+	defer cancel()
+	name, err := c.mailbox.Send(sending, r)
+	if err != nil {
+		return false, fmt.Errorf("sending the request: %w", err)
+	}
+	var answered bool
+	var refusal string
+	err = watchUntil(ctx, stateTimeout, c.mailbox.WatchRequests, func(ctx context.Context) (bool, error) {
+		var err error
+		answered, refusal, err = c.mailbox.Answer(ctx, name)
+		if err != nil && !resource.IsTransient(err) && ctx.Err() == nil {
+			return false, err
+		}
+		return answered || c.Stopped(ctx), nil
+	})
+	what := string(r.Verb) + " " + report.Line(r.Unit)
+	switch {
+	case refusal != "":
+		if err := c.mailbox.Remove(ctx, name); err != nil {
+			c.log.Debug().Err(err).Msg("the refused request was not removed")
+		}
+		return false, fmt.Errorf("the agent refused to %s: %s", what, refusal)
+	case answered, err == nil:
+		return !answered, nil
+	case errors.Is(err, errTimeout):
+		err = fmt.Errorf("no answer within %s", stateTimeout)
+	case ctx.Err() != nil:
+		err = errors.New("interrupted")
+	}
+	return false, fmt.Errorf("%w; the request to %s stays queued", err, what)
+}
+
+// Offers reports whether a verb is worth offering for a unit. The agent decides
+// whether it carries a request out.
+func Offers(verb api.Verb, u api.UnitStatus) bool {
+	switch verb {
+	case api.VerbApprove:
+		return u.Plan != nil && (u.State == api.AwaitingApproval || u.Plan.NeedsApproval)
+	case api.VerbRetry:
+		return u.State == api.Failed || u.State == api.RolledBack || u.HeldRevision != ""
+	case api.VerbPromote:
+		return u.State == api.Blocked
+	case api.VerbResume:
+		return u.Pause != nil
+	}
+	return true
+}
+
+// AwaitedPlan returns the plan that a unit needs approved.
+func AwaitedPlan(s *api.Status, id string) (*api.UnitPlan, error) {
+	u, err := FindUnit(s, id)
+	if err != nil {
+		return nil, err
+	}
+	if !Offers(api.VerbApprove, u) {
+		return nil, fmt.Errorf("%s has no plan that awaits approval; it is %s", id, u.State)
+	}
+	return u.Plan, nil
+}
+
+// ResumePlan returns what resuming the units of a pattern would overwrite.
+func ResumePlan(s *api.Status, pattern string) (*api.Plan, error) {
+	ids, err := selectUnits(s, pattern)
+	if err != nil {
+		return nil, err
+	}
+	var plan api.Plan
+	for _, id := range ids {
+		if u := s.Units[id]; u.Pause != nil && u.Plan != nil {
+			plan.Units = append(plan.Units, *u.Plan)
+		}
+	}
+	return &plan, nil
+}
+
+// check refuses a request that does not fit the status. It returns the request
+// with the full commit in To.
+func check(s *api.Status, r api.Request) (api.Request, error) {
+	switch r.Verb {
+	case api.VerbPause, api.VerbResume:
+		_, err := selectUnits(s, r.Unit)
+		return r, err
+	case api.VerbApprove:
+		plan, err := AwaitedPlan(s, r.Unit)
+		if err == nil && plan.Digest != r.Digest {
+			err = fmt.Errorf("the plan that %s is waiting with is not %q; run approve without --digest to see it", r.Unit, r.Digest)
+		}
+		return r, err
+	}
+	_, err := FindUnit(s, r.Unit)
+	if err == nil && r.To != "" {
+		r.To, err = GoodCommit(s, r.Unit, r.To, r.To)
+	}
+	return r, err
+}
+
+// GoodCommit returns the commit with that prefix among those that a unit can be rolled
+// back to. Its error calls the commit by the name that the operator used.
+func GoodCommit(s *api.Status, id, prefix, name string) (string, error) {
+	u := s.Units[api.UnitID(id)]
+	for _, commit := range u.Good {
+		if strings.HasPrefix(commit, prefix) {
+			return commit, nil
+		}
+	}
+	if len(u.Good) == 0 {
+		return "", fmt.Errorf("%s has no good content to go back to", id)
+	}
+	return "", fmt.Errorf("%s has no good content from %s; it has %s", id, name, strings.Join(GoodCommits(u), ", "))
+}
+
+// GoodCommits lists the commits that a unit can be rolled back to, shortened, newest first.
+func GoodCommits(u api.UnitStatus) (short []string) {
+	for _, commit := range u.Good {
+		short = append(short, report.Short(commit))
+	}
+	return short
+}
+
+// All is the pattern for every unit. A pause of All also covers units that are added later.
+const All = "*"
+
+// FindUnit returns the status of the unit that id names exactly.
+func FindUnit(s *api.Status, id string) (api.UnitStatus, error) {
+	if u, ok := s.Units[api.UnitID(id)]; ok {
+		return u, nil
+	}
+	var ids []string
+	for _, known := range slices.Sorted(maps.Keys(s.Units)) {
+		ids = append(ids, string(known))
+	}
+	return api.UnitStatus{}, NoSuchUnit(id, ids)
+}
+
+// NoSuchUnit returns the error for an unknown id, which suggests the closest of ids.
+func NoSuchUnit(id string, ids []string) error {
+	var near []string
+	for _, other := range ids {
+		if strings.HasSuffix(other, "/"+id) && len(near) < 5 {
+			near = append(near, other)
+		}
+	}
+	if len(near) == 0 {
+		if nearest := manifest.Nearest(id, ids); nearest != "" {
+			near = []string{nearest}
+		}
+	}
+	if len(near) == 0 {
+		return fmt.Errorf("no such unit %q", id)
+	}
+	return fmt.Errorf("no such unit %q (did you mean %s?)", id, strings.Join(near, " or "))
+}
+
+// selectUnits returns the units that an id or a pattern names, sorted.
+func selectUnits(s *api.Status, pattern string) ([]api.UnitID, error) {
+	if !strings.Contains(pattern, "*") {
+		_, err := FindUnit(s, pattern)
+		return []api.UnitID{api.UnitID(pattern)}, err
+	}
+	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(s.Units)), func(id api.UnitID) bool { return !id.Matches(pattern) })
+	if len(ids) == 0 && pattern != All {
+		return nil, fmt.Errorf("no unit matches %q", pattern)
+	}
+	return ids, nil
+}

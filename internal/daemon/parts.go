@@ -1,0 +1,151 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/windlass-cd/windlass/internal/agent"
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/applier"
+	"github.com/windlass-cd/windlass/internal/aws"
+	"github.com/windlass-cd/windlass/internal/desired"
+	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/kube"
+	"github.com/windlass-cd/windlass/internal/kube/state"
+	"github.com/windlass-cd/windlass/internal/planner"
+	"github.com/windlass-cd/windlass/internal/render"
+	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/source/tree"
+)
+
+// parts are the providers, the stores and the loader, wired together.
+type parts struct {
+	options Options
+	// client is nil if there is no cluster yet, and the state is in a folder.
+	client  kubernetes.Interface
+	fleet   *kube.Fleet
+	cloud   *aws.Provider
+	private journal.Store
+	mailbox journal.Mailbox
+	pool    *render.Pool
+	loading desired.Options
+	loader  *desired.Loader
+	// home is the scope of the cluster that holds the state. connectHome sets it.
+	home string
+	// leading, if set, reports whether the Lease of the current term is still held.
+	leading atomic.Pointer[func() bool]
+}
+
+// wire makes no request. onRequest may be nil.
+func wire(o Options, onRequest func(cluster, verb string, code int)) (*parts, error) {
+	l := o.Location
+	if err := l.CheckNotMoved(); err != nil {
+		return nil, err
+	}
+	config, err := kube.LoadConfig(l.Kubeconfig, l.Context)
+	if err != nil && (l.StateDir == "" || !errors.Is(err, kube.ErrNoConfig)) {
+		return nil, err
+	}
+	p := &parts{options: o, loading: o.Loading}
+	if config != nil {
+		if p.client, err = kubernetes.NewForConfig(config); err != nil {
+			return nil, err
+		}
+	}
+	p.private, p.mailbox.Store = l.Stores(p.client)
+
+	o.AWS.Agent, o.AWS.Log = l.Name, o.Log
+	p.cloud = aws.New(o.AWS)
+	p.fleet = kube.NewFleet(kube.Options{
+		Agent: l.Name, Namespace: state.Namespace, Local: config, EKS: p.cloud.RESTConfig, Log: o.Log, OnRequest: onRequest, MayWrite: p.mayWrite,
+	})
+	p.pool = render.NewPool(o.Rendering)
+	p.loading.StateNamespace, p.loading.Renderer = state.Namespace, p.pool
+	p.loading.Connect = func(ctx context.Context, target resource.Target) (desired.Cluster, error) {
+		cluster, err := p.fleet.Connect(ctx, target)
+		if err != nil {
+			return nil, err
+		}
+		return cluster, nil
+	}
+	if p.loader, err = desired.New(p.loading); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *parts) mayWrite() error {
+	leading := p.leading.Load()
+	if leading != nil && !(*leading)() {
+		return applier.ErrNotLeading
+	}
+	return nil
+}
+
+func (p *parts) close() {
+	p.fleet.Close()
+	_ = p.pool.Close() // its children die with this process anyway
+}
+
+func (p *parts) connect(ctx context.Context, target resource.Target) error {
+	_, err := p.fleet.Connect(ctx, target)
+	return err
+}
+
+// connectHome fails at once, and in plain words, if the cluster that holds the
+// state cannot be used.
+func (p *parts) connectHome(ctx context.Context) error {
+	if p.options.Location.StateDir != "" {
+		return nil
+	}
+	local, err := p.fleet.Connect(ctx, resource.Target{Name: resource.Local})
+	if err == nil {
+		p.home = local.Scope()
+	}
+	return err
+}
+
+func (p *parts) planner(j *journal.Journal) *planner.Planner {
+	return &planner.Planner{
+		Providers: resource.Providers{resource.Kubernetes: p.fleet, resource.AWS: p.cloud},
+		State:     j, Approval: p.options.Approval, Home: p.home,
+	}
+}
+
+// Plan returns what an agent with these options would do with the files. It reads
+// the state and the live objects, and writes to neither.
+func Plan(ctx context.Context, o Options, files tree.Tree) (*api.Plan, error) {
+	o.Rendering.SaveResults = true
+	p, err := wire(o, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer p.close()
+	// Reading the files, the state and the live objects each take a while in a
+	// large repository, so they overlap.
+	ctx, cancel := context.WithCancel(ctx)
+	var prefetch sync.WaitGroup
+	defer prefetch.Wait()
+	defer cancel()
+	prefetch.Go(func() { _, _ = files.Stat(o.Loading.Path) })
+	if err := p.connectHome(ctx); err != nil {
+		return nil, err
+	}
+	state, err := journal.Read(ctx, p.private)
+	if err != nil {
+		return nil, err
+	}
+	agent.ConnectKnown(ctx, state, p.connect)
+	planning := p.planner(state)
+	prefetch.Go(func() { planning.Prepare(ctx) })
+	desired, err := p.loader.Load(ctx, files, agent.Facts(state))
+	if err != nil {
+		return nil, err
+	}
+	return planning.Preview(ctx, planner.NewWorld("", desired, state))
+}

@@ -1,0 +1,67 @@
+package review
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/desired"
+	"github.com/windlass-cd/windlass/internal/render"
+	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/source"
+	"github.com/windlass-cd/windlass/internal/source/tree"
+)
+
+// CompareWorkTree plans the work tree at root against a revision of its repository,
+// with no cluster. It sets the Renderer of loading itself.
+func CompareWorkTree(ctx context.Context, root, revision string, loading desired.Options, rendering render.Options) (*api.Plan, error) {
+	repo, err := source.OpenLocal(root)
+	if err != nil {
+		return nil, fmt.Errorf("--base: %w", err)
+	}
+	defer repo.Close()
+	var baseFiles tree.Tree
+	commit, err := repo.Revision(revision)
+	if err == nil {
+		baseFiles, err = repo.Tree(commit)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--base: %w", err)
+	}
+
+	pool := render.NewPool(rendering)
+	defer pool.Close()
+	loading.Renderer = WithStandIns(pool)
+	if rendering.AgeKeyFile == "" {
+		loading.Renderer = WithStandIns(sealed{pool})
+	}
+	loader, err := desired.New(loading)
+	if err != nil {
+		return nil, err
+	}
+	// One key for both, so that generated credentials do not differ.
+	facts := resource.Facts{Key: []byte(rand.Text())}
+	base := &resource.Desired{}
+	if _, err := baseFiles.Stat(loading.Path); !errors.Is(err, fs.ErrNotExist) {
+		if base, err = loader.Load(ctx, baseFiles, facts); err != nil {
+			return nil, fmt.Errorf("--base: %w", err)
+		}
+	}
+	facts.Declared = base.Declared
+	head, err := loader.Load(ctx, tree.Dir(root), facts)
+	if err != nil {
+		return nil, err
+	}
+	return Compare(ctx, base, head)
+}
+
+// sealed renders without keys. An encrypted value then changes when its ciphertext does.
+type sealed struct{ desired.Renderer }
+
+func (s sealed) Render(ctx context.Context, t tree.Tree, req render.Request) (render.Result, error) {
+	req.KeepSealed = true
+	return s.Renderer.Render(ctx, t, req)
+}
