@@ -43,6 +43,9 @@ func (d driver[S]) apply(ctx context.Context, b *batch, step resource.Step) (res
 		return seen, nil
 	case in.Have.Exists && seen.UID != in.Have.UID, !in.Have.Exists && seen.Exists && !seen.Marked:
 		return seen, resource.ErrStale
+	case step.Action == api.Delete && in.Have.Marked && !seen.Marked && !j.have.Partial && !seen.Terminating:
+		// It was handed back after the plan, or the plan could not see its tags.
+		return seen, resource.ErrStale
 	case step.Action == api.Delete:
 		return d.delete(ctx, j, in, seen)
 	case step.Action == api.Forget:

@@ -109,7 +109,12 @@ func (d driver[S]) observe(ctx context.Context, b *batch, r *resource.Resource) 
 	if d.byTag {
 		before = val(j.led.Load())
 	}
-	return d.lookPatiently(ctx, j, in, before)
+	seen, err := d.lookPatiently(ctx, j, in, before)
+	if err == nil && seen.Exists && j.have.Partial && j.have.Tags == nil && !seen.Terminating {
+		// Calling it unmarked would disown one that was adopted.
+		return resource.Observed{}, resource.Transient(fmt.Errorf("%s, and AWS does not show its tags meanwhile", seen.Health.Message))
+	}
+	return seen, err
 }
 
 // lookPatiently does not call a resource absent while a create of this

@@ -22,7 +22,7 @@ import (
 // the caller is told to try again.
 const goneTimeout = 15 * time.Second
 
-func (c *Cluster) apply(ctx context.Context, step resource.Step) (resource.Observed, error) {
+func (c *Cluster) apply(ctx context.Context, step resource.Step, warnings *[]string) (resource.Observed, error) {
 	in := step.Intent
 	r := cmp.Or(in.Want, in.Applied, &resource.Resource{ID: step.ID})
 	var result *snapshot
@@ -33,13 +33,13 @@ func (c *Cluster) apply(ctx context.Context, step resource.Step) (resource.Obser
 	case r.Use == resource.Required, r.Use == resource.Counted, r.Use == resource.Ensured && step.Action != api.Create:
 		err = fmt.Errorf("cannot %s an object that is only %s", step.Action, r.Use)
 	case step.Action == api.Delete, step.Action == api.Forget:
-		result, err = c.part(ctx, r, step)
+		result, err = c.part(ctx, r, step, warnings)
 	case in.Want == nil:
 		err = fmt.Errorf("cannot %s it without a desired form", step.Action)
 	case len(r.Refs) > 0:
 		err = fmt.Errorf("the %s of %s is not known yet", r.Refs[0].Output, r.Refs[0].ID)
 	default:
-		result, err = c.write(ctx, step)
+		result, err = c.write(ctx, step, warnings)
 	}
 	if err != nil {
 		return resource.Observed{}, err
@@ -47,17 +47,18 @@ func (c *Cluster) apply(ctx context.Context, step resource.Step) (resource.Obser
 	return c.observed(r, result), nil
 }
 
-func (c *Cluster) write(ctx context.Context, step resource.Step) (result *snapshot, err error) {
+func (c *Cluster) write(ctx context.Context, step resource.Step, warnings *[]string) (result *snapshot, err error) {
 	in := step.Intent
 	a, err := c.writable(ctx, in.Want, forReal)
 	if err != nil {
 		return nil, err
 	}
+	a.warnings = warnings
 	if in.Want.Use == resource.Ensured {
 		return c.ensure(ctx, a, in)
 	}
 	// The watch is there before the write, so that it sees all that follows.
-	c.watchOf(ctx, a.endpoint).ask(a.key, in.Want.HealthRule)
+	c.watchOf(ctx, a).track(a.key, in.Want)
 	switch step.Action {
 	case api.Create:
 		return c.create(ctx, a, in)
@@ -202,11 +203,11 @@ func (c *Cluster) recreate(ctx context.Context, a address, in resource.Intent, l
 	}
 	uid, deadline := live.uid, time.Now().Add(goneTimeout)
 	live, err = c.remove(ctx, a, uid)
-	for pause := minPause; err == nil && live != nil && live.uid == uid; pause = min(2*pause, time.Second) {
+	for try := 0; err == nil && live != nil && live.uid == uid; try++ {
 		if time.Now().After(deadline) {
 			return nil, resource.Transient(fmt.Errorf("the old object is still being deleted (finalizers: %v)", live.decode().GetFinalizers()))
 		}
-		_ = resource.Sleep(ctx, pause) // what follows notices the end of ctx
+		_ = resource.Sleep(ctx, resource.Backoff(try, time.Second)) // what follows notices the end of ctx
 		live, err = c.fetch(ctx, a)
 	}
 	if err != nil {
@@ -216,11 +217,12 @@ func (c *Cluster) recreate(ctx context.Context, a address, in resource.Intent, l
 }
 
 // part deletes or forgets an object. One that is gone needs neither.
-func (c *Cluster) part(ctx context.Context, r *resource.Resource, step resource.Step) (*snapshot, error) {
+func (c *Cluster) part(ctx context.Context, r *resource.Resource, step resource.Step, warnings *[]string) (*snapshot, error) {
 	a, known, err := c.locate(ctx, r, recently)
 	if err != nil || !known {
 		return nil, err
 	}
+	a.warnings = warnings
 	uid := step.Intent.Have.UID
 	if step.Action == api.Delete && uid != "" {
 		return c.remove(ctx, a, uid)
@@ -254,7 +256,7 @@ func (c *Cluster) remove(ctx context.Context, a address, uid string) (*snapshot,
 		Preconditions:     &metav1.Preconditions{UID: new(types.UID(uid))},
 		PropagationPolicy: new(metav1.DeletePropagationBackground),
 	}
-	_, err := c.do(ctx, request{method: http.MethodDelete, path: a.url(), contentType: "application/json", body: encode(options), as: a.as})
+	_, err := c.do(ctx, request{method: http.MethodDelete, to: a, body: encode(options)})
 	c.wrote(a, nil)
 	if err != nil && !isCode(err, http.StatusNotFound) && !isCode(err, http.StatusConflict) {
 		return nil, err

@@ -1,17 +1,18 @@
 package kube
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -19,207 +20,125 @@ import (
 const (
 	// maxRequests bounds the requests in flight to one cluster, watches aside.
 	maxRequests = 64
-	minPause    = 100 * time.Millisecond
-	maxPause    = 5 * time.Second
+	// requestTimeout is above the 30 seconds that a webhook may take.
+	requestTimeout = 45 * time.Second
+	// throttledRetries is how often a request waits out a Retry-After itself.
+	throttledRetries = 4
+	maxRetryAfter    = 30 * time.Second
+	minPause         = 100 * time.Millisecond
+	maxPause         = 5 * time.Second
 )
-
-var errOtherCluster = errors.New("now leads to another cluster")
 
 // Cluster is one API server, known by the UID of its kube-system namespace.
 type Cluster struct {
-	fleet     *Fleet
-	scope     string
-	slots     chan struct{}
-	discovery discovery
-	readings  readings
+	fleet *Fleet
+	scope string
+	// ctx ends when the cluster is disconnected, and its goroutines with it.
+	ctx        context.Context
+	disconnect context.CancelCauseFunc
+	slots      *semaphore.Weighted
+	checkNow   chan struct{}
+	discovery  discoveryCache
+	reads      sharedReads
 
-	mu      sync.Mutex
-	targets []resource.Target
-	conn    *connection
-	// cleared is the connection's count of doubts when its identity was checked.
-	cleared int64
-	// checking is closed when the first check after a loss of contact ends.
-	checking chan struct{}
-	// down is why that check failed. It is then repeated in the background.
-	down    error
-	watches map[schema.GroupVersionKind]*watch
+	mu sync.Mutex
+	// targets are the ways that lead to the cluster.
+	targets     []resource.Target
+	lastContact contact
+	watches     map[watchKey]*watch
 }
 
+// newCluster takes a connection whose identity was just checked.
 func newCluster(fleet *Fleet, scope string, conn *connection) *Cluster {
-	return &Cluster{
-		fleet: fleet, scope: scope, conn: conn,
-		slots:     make(chan struct{}, maxRequests),
-		discovery: discovery{turn: newTurn()},
-		readings:  readings{latest: map[readingKey]map[string]*reading{}},
-		watches:   map[schema.GroupVersionKind]*watch{},
+	c := &Cluster{
+		fleet: fleet, scope: scope,
+		slots:       semaphore.NewWeighted(maxRequests),
+		checkNow:    make(chan struct{}, 1),
+		discovery:   discoveryCache{lock: semaphore.NewWeighted(1)},
+		reads:       sharedReads{latest: map[objectKey]map[string]*sharedRead{}},
+		lastContact: contact{conn: conn, checked: make(chan struct{})},
+		watches:     map[watchKey]*watch{},
 	}
+	c.ctx, c.disconnect = context.WithCancelCause(fleet.ctx)
+	return c
 }
 
 // Scope is the cluster's identity.
 func (c *Cluster) Scope() string { return c.scope }
 
-// alias records another way to the cluster, whose connection was just checked.
-func (c *Cluster) alias(target resource.Target, conn *connection) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !slices.Contains(c.targets, target) {
-		c.targets = append(c.targets, target)
+// id stands for all of the cluster's objects.
+func (c *Cluster) id() resource.ID { return resource.ID{Provider: resource.Kubernetes, Scope: c.scope} }
+
+// call runs requests in one of the cluster's slots, on a connection that is known
+// to lead to it.
+func (c *Cluster) call(ctx context.Context, send func(context.Context, *connection) error) error {
+	if err := c.slots.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	if c.down != nil {
-		c.conn.close()
-		c.conn, c.cleared, c.down = conn, 0, nil
-	} else if conn != c.conn {
-		conn.close()
+	defer c.slots.Release(1)
+	conn, err := c.reach(ctx)
+	if err != nil {
+		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err = send(ctx, conn); resource.IsTransient(err) {
+		// A failed check ends the requests in flight, and knows the better cause.
+		return cmp.Or(c.contact().down, err)
+	}
+	return err
 }
 
-func (c *Cluster) connection() *connection {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.conn
-}
-
-// reach returns nil if the cluster is believed to be there, and to be itself.
-func (c *Cluster) reach(ctx context.Context) error {
-	c.mu.Lock()
-	if c.down != nil || c.checking == nil && c.conn.doubts.Load() == c.cleared {
-		defer c.mu.Unlock()
-		return c.down
-	}
-	first := c.checking == nil
-	if first {
-		c.checking = make(chan struct{})
-	}
-	checking := c.checking
-	c.mu.Unlock()
-	if first {
-		c.fleet.spawn(func() { c.regain(checking) })
-	}
-	select {
-	case <-checking:
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-c.fleet.ctx.Done():
-		return c.fleet.ctx.Err()
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.down
-}
-
-// regain checks the cluster's identity until it is confirmed.
-func (c *Cluster) regain(checking chan struct{}) {
-	ctx, log := c.fleet.ctx, c.fleet.options.Log
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
-		conn, cleared, err := c.find(ctx)
-		c.mu.Lock()
-		if checking == nil && c.down == nil {
-			// An alias got there first.
-			c.mu.Unlock()
-			return
-		}
-		if err == nil {
-			if conn != c.conn {
-				c.conn.close()
+// do returns the body of a successful reply, waiting as the server asks.
+func (c *Cluster) do(ctx context.Context, r request) (body []byte, err error) {
+	mayWrite := c.fleet.options.MayWrite
+	for try := 0; ; try++ {
+		err = c.call(ctx, func(ctx context.Context, conn *connection) (err error) {
+			if mayWrite != nil && r.method != "" {
+				if err := mayWrite(); err != nil {
+					return err
+				}
 			}
-			c.conn, c.cleared = conn, cleared
-		}
-		name, wasDown := c.conn.name, c.down != nil
-		c.down = err
-		if checking != nil {
-			close(checking)
-			checking, c.checking = nil, nil
-		}
-		c.mu.Unlock()
-		switch {
-		case err == nil && wasDown:
-			log.Info().Str("cluster", name).Msg("contact with the cluster is back")
-		case err != nil && !wasDown && ctx.Err() == nil:
-			log.Warn().Str("cluster", name).Err(err).Msg("lost contact with the cluster")
-		}
-		if err == nil || resource.Sleep(ctx, pause) != nil {
-			return
+			body, err = conn.do(ctx, r)
+			return err
+		})
+		if wait := retryAfter(err); wait == 0 || try == throttledRetries || resource.Sleep(ctx, wait) != nil {
+			return body, err
 		}
 	}
 }
 
-// find tries the present connection, and then each target's credentials afresh.
-func (c *Cluster) find(ctx context.Context) (*connection, int64, error) {
-	c.mu.Lock()
-	conn, targets := c.conn, slices.Clone(c.targets)
-	c.mu.Unlock()
-	doubts := conn.doubts.Load()
-	if scope, err := conn.identify(ctx); err == nil && scope == c.scope {
-		return conn, doubts, nil
-	}
-	var failure error
-	for _, target := range targets {
-		conn, scope, err := c.fleet.dial(ctx, target)
-		switch {
-		case err == nil && scope == c.scope:
-			return conn, 0, nil
-		case err == nil:
-			conn.close()
-			failure = fmt.Errorf("cluster %s %w (kube-system UID %s, not %s), so nothing is read or written",
-				target.Name, errOtherCluster, scope, c.scope)
-		case failure == nil:
-			// Not being able to see a known cluster says nothing of its objects.
-			failure = errors.New(err.Error())
-		}
-	}
-	return nil, 0, resource.Transient(failure)
+func retryAfter(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 }
 
-func (c *Cluster) do(ctx context.Context, r request) ([]byte, error) {
-	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if err := c.reach(ctx); err != nil {
-		return nil, err
-	}
-	if mayWrite := c.fleet.options.MayWrite; mayWrite != nil && r.method != http.MethodGet {
-		if err := mayWrite(); err != nil {
-			return nil, err
+// retryRead repeats a read on which much depends, so that one bad answer neither
+// keeps an agent from starting nor blocks every unit.
+func retryRead(ctx context.Context, read func() error) error {
+	const retries = 8
+	for try := 0; ; try++ {
+		err := read()
+		if try == retries || !isRetryable(err) || resource.Sleep(ctx, max(retryAfter(err), resource.Backoff(try, 400*time.Millisecond))) != nil {
+			return err
 		}
 	}
-	return c.connection().do(ctx, r)
 }
 
-// typed returns a client for gathering evidence. The caller sets the deadline.
-func (c *Cluster) typed(ctx context.Context, as string) (kubernetes.Interface, error) {
-	if err := c.reach(ctx); err != nil {
-		return nil, err
-	}
-	conn := c.connection()
-	client := *conn.client
-	client.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
+// readTyped lends a typed client that acts as a user, or as the agent if as is empty.
+func (c *Cluster) readTyped(ctx context.Context, as string, read func(context.Context, kubernetes.Interface) error) error {
+	return c.call(ctx, func(ctx context.Context, conn *connection) error {
+		client := *conn.client.Client
 		if as != "" {
-			req = req.Clone(req.Context())
-			req.Header.Set("Impersonate-User", as)
+			client.Transport = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: as}, client.Transport)
 		}
-		select {
-		case c.slots <- struct{}{}:
-			defer func() { <-c.slots }()
-		case <-req.Context().Done():
-			return nil, req.Context().Err()
+		typed, err := kubernetes.NewForConfigAndClient(conn.config, &client)
+		if err != nil {
+			return err
 		}
-		resp, err := conn.client.Transport.RoundTrip(req)
-		code := 0
-		if err == nil {
-			code = resp.StatusCode
-		}
-		conn.record(request{method: req.Method}, code)
-		return resp, err
+		return conn.failed(ctx, read(ctx, typed))
 	})
-	return kubernetes.NewForConfigAndClient(&rest.Config{Host: conn.base.String(), QPS: -1}, &client)
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (r roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return r(req) }
 
 // Lookup returns an object, or the list of its kind if name is empty, as the
 // user as sees it. It returns nil if the object or the kind does not exist.
@@ -229,7 +148,7 @@ func (c *Cluster) Lookup(ctx context.Context, as, apiVersion, kind, namespace, n
 	if err != nil || !known || api.gvk != gvk {
 		return nil, err
 	}
-	body, err := c.do(ctx, request{method: http.MethodGet, path: api.path(namespace, name), as: as})
+	body, err := c.do(ctx, request{to: address{endpoint: api, key: key{namespace, name}, as: as}})
 	if isCode(err, http.StatusNotFound) {
 		return nil, nil
 	}

@@ -26,15 +26,15 @@ const (
 
 var errRaced = resource.Transient(errors.New("it keeps changing while it is being read"))
 
-func (c *Cluster) diff(ctx context.Context, in resource.Intent) (resource.Step, error) {
+func (c *Cluster) diff(ctx context.Context, in resource.Intent, warnings *[]string) (resource.Step, error) {
 	want := in.Want
 	switch {
-	case in.Have.Err != nil:
+	case in.Have.Err != nil && !errors.Is(in.Have.Err, resource.ErrNotServed):
 		return resource.Step{}, in.Have.Err
 	case want.Use == resource.Counted, want.Use == resource.Required, want.Use == resource.Ensured && in.Have.Exists:
 		return resource.Step{}, nil
 	case want.Hook != "" || !in.Have.Exists:
-		return c.diffCreate(ctx, in)
+		return c.diffCreate(ctx, in, warnings)
 	}
 	a, known, err := c.locate(ctx, want, recently)
 	if err != nil {
@@ -43,6 +43,7 @@ func (c *Cluster) diff(ctx context.Context, in resource.Intent) (resource.Step, 
 	if !known {
 		return resource.Step{}, resource.ErrStale
 	}
+	a.warnings = warnings
 	var step resource.Step
 	err = c.withLive(ctx, a, in.Have.UID, func(live *snapshot) (err error) {
 		if in.Restore != nil {
@@ -85,11 +86,14 @@ func (c *Cluster) writable(ctx context.Context, r *resource.Resource, m mode) (a
 	a, known, err := c.locate(ctx, r, age)
 	if gvk := kindOf(r); err == nil && (!known || a.gvk != gvk) {
 		err = fmt.Errorf("the kind %s of %s %w", gvk.Kind, gvk.GroupVersion(), resource.ErrNotYet)
+		if known {
+			err = fmt.Errorf("%w; the cluster serves %s", err, a.gvk.GroupVersion())
+		}
 	}
 	return a, err
 }
 
-func (c *Cluster) diffCreate(ctx context.Context, in resource.Intent) (resource.Step, error) {
+func (c *Cluster) diffCreate(ctx context.Context, in resource.Intent, warnings *[]string) (resource.Step, error) {
 	want := in.Want
 	body, err := c.fresh(in)
 	if err != nil {
@@ -105,6 +109,7 @@ func (c *Cluster) diffCreate(ctx context.Context, in resource.Intent) (resource.
 		step.Action = api.Run
 	}
 	a, err := c.writable(ctx, want, dryRun)
+	a.warnings = warnings
 	if err == nil && !step.Unchecked && (!in.SkipCheck || in.Have.Exists) {
 		err = c.checkCreate(ctx, a, in, body)
 	}

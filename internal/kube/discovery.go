@@ -4,19 +4,16 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	json "github.com/go-json-experiment/json/v1"
-	apidiscovery "k8s.io/api/apidiscovery/v2"
+	"golang.org/x/sync/semaphore"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -29,9 +26,6 @@ const (
 	justNow = 0
 )
 
-const acceptAggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList," +
-	"application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json"
-
 // endpoint is where one version of a kind is served.
 type endpoint struct {
 	gvk        schema.GroupVersionKind
@@ -39,22 +33,14 @@ type endpoint struct {
 	namespaced bool
 }
 
-func (e endpoint) path(namespace, name string) string {
-	path := versionPath(e.gvk.GroupVersion())
-	if e.namespaced && namespace != "" {
-		path += "/namespaces/" + url.PathEscape(namespace)
-	}
-	if path += "/" + e.plural; name != "" {
-		path += "/" + url.PathEscape(name)
-	}
-	return path
-}
+// serves reports whether e is the version asked for. An empty one asks for any.
+func (e endpoint) serves(gvk schema.GroupVersionKind) bool { return e.gvk == gvk || gvk.Version == "" }
 
-func versionPath(gv schema.GroupVersion) string {
-	if gv.Group == "" {
-		return "/api/" + gv.Version
+func (e endpoint) prefix() string {
+	if e.gvk.Group == "" {
+		return "/api/" + e.gvk.Version
 	}
-	return "/apis/" + gv.String()
+	return "/apis/" + e.gvk.GroupVersion().String()
 }
 
 // catalog is what a cluster served at one time. It is not changed once made.
@@ -76,29 +62,31 @@ func (c *catalog) find(gvk schema.GroupVersionKind) (found endpoint, known bool)
 	return endpoints[max(0, slices.IndexFunc(endpoints, func(e endpoint) bool { return e.gvk == gvk }))], true
 }
 
-type discovery struct {
-	// turn lets one caller ask the server, and the rest share its answer.
-	turn
+// discoveryCache holds a cluster's latest catalog.
+type discoveryCache struct {
+	// lock lets one caller ask the server, and the rest share its answer.
+	lock *semaphore.Weighted
 	last atomic.Pointer[catalog]
 	// outdated is when something last happened that changes what is served.
 	outdated atomic.Pointer[time.Time]
 }
 
-func (d *discovery) invalidate() { d.outdated.Store(new(time.Now())) }
+func (d *discoveryCache) invalidate() { d.outdated.Store(new(time.Now())) }
 
-// catalog returns one that was read after since.
+// catalog returns one that was read after since. If any age will do and the
+// cluster is down, it returns the last one, however outdated.
 func (c *Cluster) catalog(ctx context.Context, since time.Time) (*catalog, error) {
 	d := &c.discovery
-	if outdated := d.outdated.Load(); outdated != nil && outdated.After(since) {
+	if outdated := d.outdated.Load(); outdated != nil && outdated.After(since) && (!since.IsZero() || c.contact().down == nil) {
 		since = *outdated
 	}
 	if last := d.last.Load(); last != nil && last.began.After(since) {
 		return last, nil
 	}
-	if err := d.take(ctx); err != nil {
+	if err := d.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer d.end()
+	defer d.lock.Release(1)
 	if last := d.last.Load(); last != nil {
 		if last.began.After(since) {
 			return last, nil
@@ -108,10 +96,10 @@ func (c *Cluster) catalog(ctx context.Context, since time.Time) (*catalog, error
 		}
 	}
 	fresh, err := c.discover(ctx)
+	if status, refused := statusOf(err); refused {
+		err = fmt.Errorf("discovering the kinds of cluster %s: %s", c.contact().conn.name, status.Message)
+	}
 	if err != nil {
-		if _, refused := statusOf(err); refused {
-			err = fmt.Errorf("discovering the kinds of cluster %s: %v", c.connection().name, err) //nolint:errorlint // not a refusal of the caller's object
-		}
 		return nil, resource.Transient(err)
 	}
 	d.last.Store(fresh)
@@ -121,111 +109,80 @@ func (c *Cluster) catalog(ctx context.Context, since time.Time) (*catalog, error
 // resolve finds where a kind is served. If the version is empty or not served,
 // the endpoint is that of the preferred version.
 func (c *Cluster) resolve(ctx context.Context, gvk schema.GroupVersionKind, age time.Duration) (endpoint, bool, error) {
-	for _, since := range []time.Time{{}, time.Now().Add(-age)} {
-		served, err := c.catalog(ctx, since)
-		if err != nil {
-			return endpoint{}, false, err
-		}
-		api, known := served.find(gvk)
-		if known && (api.gvk == gvk || gvk.Version == "") {
-			return api, true, nil
-		}
-		if since.IsZero() {
-			continue
-		}
-		for _, gv := range served.unreadable {
-			if gv.Group == gvk.Group && (!known || gv.Version == gvk.Version) {
-				return endpoint{}, false, resource.Transient(fmt.Errorf("the API %s is registered but does not answer", gv))
-			}
-		}
-		return api, known, nil
+	since := time.Now().Add(-age)
+	served, err := c.catalog(ctx, time.Time{})
+	if err != nil {
+		return endpoint{}, false, err
 	}
-	return endpoint{}, false, nil
+	if api, known := served.find(gvk); known && api.serves(gvk) {
+		return api, true, nil
+	}
+	if served, err = c.catalog(ctx, since); err != nil {
+		return endpoint{}, false, err
+	}
+	api, known := served.find(gvk)
+	for _, gv := range served.unreadable {
+		if gv.Group == gvk.Group && (!known || gv.Version == gvk.Version) {
+			return endpoint{}, false, errNoAnswer(gv)
+		}
+	}
+	return api, known, nil
 }
 
-func (c *Cluster) getJSON(ctx context.Context, r request, into any) error {
-	r.method = http.MethodGet
-	body, err := c.do(ctx, r)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(body, into); err != nil {
-		return resource.Transient(fmt.Errorf("reading the reply from %s: %w", r.path, err))
-	}
-	return nil
+func errNoAnswer(gv schema.GroupVersion) error {
+	return resource.Transient(fmt.Errorf("the API %s is registered but does not answer", gv))
 }
+
+// singleTry keeps the discovery client from retrying by itself; see connection.build.
+type singleTry struct{ *rest.RESTClient }
+
+func (c singleTry) Get() *rest.Request { return c.RESTClient.Get().MaxRetries(0) }
 
 func (c *Cluster) discover(ctx context.Context) (*catalog, error) {
 	found := &catalog{began: time.Now(), kinds: map[schema.GroupKind][]endpoint{}}
-	var info version.Info
-	if err := insist(ctx, func() error { return c.getJSON(ctx, request{path: "/version"}, &info) }); err != nil {
-		return nil, err
-	}
-	found.version = info.GitVersion
-	for _, root := range []string{"/api", "/apis"} {
-		var reply struct {
-			Items []apidiscovery.APIGroupDiscovery
-			// A server without aggregated discovery lists only the versions.
-			Versions []string
-			Groups   []metav1.APIGroup
-		}
-		if err := insist(ctx, func() error { return c.getJSON(ctx, request{path: root, accept: acceptAggregated}, &reply) }); err != nil {
+	for _, read := range []func(context.Context, *discovery.DiscoveryClient) error{found.readVersion, found.readKinds} {
+		err := retryRead(ctx, func() error {
+			return c.call(ctx, func(ctx context.Context, conn *connection) error {
+				return conn.failed(ctx, read(ctx, discovery.NewDiscoveryClient(singleTry{conn.client})))
+			})
+		})
+		if err != nil {
 			return nil, err
 		}
-		for _, group := range reply.Items {
-			found.addGroup(group)
-		}
-		var versions []schema.GroupVersion
-		for _, v := range reply.Versions {
-			versions = append(versions, schema.GroupVersion{Version: v})
-		}
-		for _, group := range reply.Groups {
-			for _, v := range group.Versions {
-				versions = append(versions, schema.GroupVersion{Group: group.Name, Version: v.Version})
-			}
-		}
-		c.discoverEach(ctx, found, versions)
 	}
 	return found, ctx.Err()
 }
 
-func (c *catalog) add(gvk schema.GroupVersionKind, plural string, namespaced bool) {
-	c.kinds[gvk.GroupKind()] = append(c.kinds[gvk.GroupKind()], endpoint{gvk, plural, namespaced})
+func (c *catalog) readVersion(ctx context.Context, client *discovery.DiscoveryClient) error {
+	info, err := client.ServerVersionWithContext(ctx)
+	if err == nil {
+		c.version = info.GitVersion
+	}
+	return err
 }
 
-func (c *catalog) addGroup(group apidiscovery.APIGroupDiscovery) {
-	for _, v := range group.Versions {
-		gv := schema.GroupVersion{Group: group.Name, Version: v.Version}
-		if v.Freshness == apidiscovery.DiscoveryFreshnessStale {
-			c.unreadable = append(c.unreadable, gv)
-			continue
-		}
-		for _, r := range v.Resources {
-			if r.ResponseKind != nil && r.ResponseKind.Kind != "" {
-				c.add(gv.WithKind(r.ResponseKind.Kind), r.Resource, r.Scope == apidiscovery.ScopeNamespace)
+func (c *catalog) readKinds(ctx context.Context, client *discovery.DiscoveryClient) error {
+	groups, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, client)
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partial {
+		return err
+	}
+	c.unreadable = slices.SortedFunc(maps.Keys(failed), func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) })
+	resources := map[string][]metav1.APIResource{}
+	for _, list := range lists {
+		resources[list.GroupVersion] = list.APIResources
+	}
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			for _, r := range resources[version.GroupVersion] {
+				kind := schema.GroupKind{Group: group.Name, Kind: r.Kind}
+				if isSubresource := strings.Contains(r.Name, "/"); !isSubresource {
+					c.kinds[kind] = append(c.kinds[kind], endpoint{kind.WithVersion(version.Version), r.Name, r.Namespaced})
+				}
 			}
 		}
 	}
-}
-
-func (c *Cluster) discoverEach(ctx context.Context, found *catalog, versions []schema.GroupVersion) {
-	lists := make([]metav1.APIResourceList, len(versions))
-	errs := make([]error, len(versions))
-	var asking sync.WaitGroup
-	for i, gv := range versions {
-		asking.Go(func() { errs[i] = c.getJSON(ctx, request{path: versionPath(gv)}, &lists[i]) })
-	}
-	asking.Wait()
-	for i, gv := range versions {
-		if errs[i] != nil {
-			found.unreadable = append(found.unreadable, gv)
-		}
-		for _, r := range lists[i].APIResources {
-			if !strings.Contains(r.Name, "/") {
-				found.add(gv.WithKind(r.Kind), r.Name, r.Namespaced)
-			}
-		}
-	}
+	return nil
 }
 
 // Namespaced reports whether objects of a kind live in namespaces, and whether

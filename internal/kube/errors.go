@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -35,6 +36,11 @@ func explain(id resource.ID, in resource.Intent, err error) error {
 		return nil
 	}
 	err = classify(err)
+	return worded{id.String() + ": " + sanitize(in, err.Error()), []error{err}}
+}
+
+// sanitize makes a message of the server one short line without secret values.
+func sanitize(in resource.Intent, text string) string {
 	bodies := [][]byte{in.Have.Live, in.Restore}
 	var sensitive []string
 	for _, r := range []*resource.Resource{in.Want, in.Applied} {
@@ -43,11 +49,11 @@ func explain(id resource.ID, in resource.Intent, err error) error {
 		}
 	}
 	bodies = slices.DeleteFunc(bodies, func(body []byte) bool { return len(body) == 0 })
-	text := strings.Join(strings.Fields(object.NewRedactor(sensitive, bodies...).Text(err.Error())), " ")
+	text = strings.Join(strings.Fields(object.NewRedactor(sensitive, bodies...).Text(text)), " ")
 	if len(text) > maxErrorLength {
 		text = strings.ToValidUTF8(text[:maxErrorLength], "") + "…"
 	}
-	return worded{id.String() + ": " + text, []error{err}}
+	return text
 }
 
 // classify types a refusal by the API server.
@@ -93,7 +99,15 @@ func isCode(err error, code int32) bool {
 // isUnserved recognises a 404 that is about the path, and not about an object.
 func isUnserved(err error) bool {
 	status, _ := statusOf(err)
-	return status.Code == http.StatusNotFound && (status.Details == nil || status.Details.Kind == "")
+	return status.Code == http.StatusNotFound && (status.Details == nil || status.Details.Kind == "" || apierrors.IsUnexpectedServerError(err))
+}
+
+// isRetryable tells a server that stumbled from one that is not there or says no.
+func isRetryable(err error) bool {
+	if status, ok := statusOf(err); ok {
+		return status.Code >= http.StatusInternalServerError || status.Code == http.StatusTooManyRequests
+	}
+	return resource.IsTransient(err) && !utilnet.IsConnectionRefused(err) && !errors.Is(err, errDown) && !errors.Is(err, errDisconnected)
 }
 
 // malformedPreamble is how the server's internals lead up to the field at fault.

@@ -6,19 +6,14 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/rs/zerolog"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/windlass-cd/windlass/internal/kube/object"
@@ -61,18 +56,6 @@ var (
 	_ resource.Watcher  = (*Fleet)(nil)
 )
 
-// link is where a target leads. Its fields are guarded by the fleet's mutex.
-type link struct {
-	// tried is closed after the first attempt.
-	tried   chan struct{}
-	cluster *Cluster
-	err     error
-	asked   time.Time
-}
-
-// forgetAfter is how long a target that nobody asks for is still retried.
-const forgetAfter = 10 * time.Minute
-
 // NewFleet returns a fleet that is connected to nothing yet.
 func NewFleet(options Options) *Fleet {
 	options.Agent = cmp.Or(options.Agent, "default")
@@ -89,13 +72,10 @@ func NewFleet(options Options) *Fleet {
 
 // Close ends all watches and waits for them.
 func (f *Fleet) Close() {
+	f.mu.Lock()
 	f.cancel()
-	// Whoever saw the fleet open has now started its goroutine.
-	clusters := f.all()
+	f.mu.Unlock()
 	f.running.Wait()
-	for _, c := range clusters {
-		c.connection().close()
-	}
 }
 
 // spawn runs work until Close. The work must end when the fleet's context does.
@@ -105,142 +85,6 @@ func (f *Fleet) spawn(work func()) {
 	if f.ctx.Err() == nil {
 		f.running.Go(work)
 	}
-}
-
-// Connect returns the cluster that a target leads to. Only the first call for a
-// target waits: a failure is remembered, and retried in the background. A
-// cluster that was reached once is returned also while it is down.
-func (f *Fleet) Connect(ctx context.Context, target resource.Target) (*Cluster, error) {
-	target.Name = cmp.Or(target.Name, resource.Local)
-	cluster, err := f.follow(ctx, target, nil)
-	if err == nil && errors.Is(cluster.reach(ctx), errOtherCluster) {
-		return f.follow(ctx, target, cluster)
-	}
-	return cluster, err
-}
-
-func (f *Fleet) follow(ctx context.Context, target resource.Target, former *Cluster) (*Cluster, error) {
-	f.mu.Lock()
-	l := f.links[target]
-	// A cluster that did not exist may just have been made.
-	fresh := l == nil || former != nil && l.cluster == former || errors.Is(l.err, resource.ErrNotYet)
-	if fresh {
-		l = &link{tried: make(chan struct{})}
-		f.links[target] = l
-	}
-	l.asked = time.Now()
-	f.mu.Unlock()
-	if fresh {
-		f.spawn(func() { f.establish(target, l) })
-	}
-	select {
-	case <-l.tried:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-f.ctx.Done():
-		return nil, f.ctx.Err()
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return l.cluster, l.err
-}
-
-func (f *Fleet) establish(target resource.Target, l *link) {
-	tried := sync.OnceFunc(func() { close(l.tried) })
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
-		conn, scope, err := f.dial(f.ctx, target)
-		var cluster *Cluster
-		f.mu.Lock()
-		if err == nil {
-			if cluster = f.clusters[scope]; cluster == nil {
-				cluster = newCluster(f, scope, conn)
-				f.clusters[scope] = cluster
-			}
-			cluster.alias(target, conn)
-		}
-		l.cluster, l.err = cluster, err
-		unwanted := err != nil && time.Since(l.asked) > forgetAfter
-		if unwanted {
-			delete(f.links, target)
-		}
-		f.mu.Unlock()
-		tried()
-		if err == nil || unwanted || errors.Is(err, resource.ErrNotYet) || resource.Sleep(f.ctx, pause) != nil {
-			return
-		}
-	}
-}
-
-// dial reads a target's credentials afresh and asks who answers to them.
-func (f *Fleet) dial(ctx context.Context, target resource.Target) (*connection, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
-	defer cancel()
-	config, err := f.configure(ctx, target)
-	if err != nil {
-		return nil, "", fmt.Errorf("cluster %s: %w", target.Name, err)
-	}
-	conn, err := newConnection(target.Name, config, f.options.OnRequest)
-	if err != nil {
-		return nil, "", err
-	}
-	scope, err := conn.identify(ctx)
-	if err != nil {
-		conn.close()
-		return nil, "", err
-	}
-	return conn, scope, nil
-}
-
-func (f *Fleet) configure(ctx context.Context, target resource.Target) (*rest.Config, error) {
-	switch {
-	case target.Secret != "":
-		return f.configFromSecret(ctx, target)
-	case target.EKS != resource.EKS{}:
-		if f.options.EKS == nil {
-			return nil, errors.New("it is on AWS, and this agent has no AWS provider")
-		}
-		return f.options.EKS(ctx, target)
-	case f.options.Local == nil:
-		return nil, ErrNoConfig
-	}
-	return f.options.Local, nil
-}
-
-func (f *Fleet) configFromSecret(ctx context.Context, target resource.Target) (*rest.Config, error) {
-	where := "Secret " + f.options.Namespace + "/" + target.Secret
-	conn, _, err := f.dial(ctx, resource.Target{Name: resource.Local})
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", where, err)
-	}
-	// The local Cluster is not used: it may be the very one that is being reached.
-	defer conn.close()
-	body, err := conn.do(ctx, request{
-		method: http.MethodGet,
-		path:   "/api/v1/namespaces/" + url.PathEscape(f.options.Namespace) + "/secrets/" + url.PathEscape(target.Secret),
-	})
-	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("%s %w", where, resource.ErrNotYet)
-	}
-	var secret struct{ Data map[string][]byte }
-	if err == nil {
-		err = json.Unmarshal(body, &secret)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", where, classify(err))
-	}
-	keys := []string{target.Key}
-	if target.Key == "" {
-		keys = []string{"kubeconfig", "value", "value.yaml", "config"}
-	}
-	i := slices.IndexFunc(keys, func(key string) bool { return len(secret.Data[key]) > 0 })
-	if i < 0 {
-		return nil, fmt.Errorf("%s has no key %q", where, keys[0])
-	}
-	config, err := embeddedConfig(secret.Data[keys[i]], target.Context)
-	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig in %s: %w", where, err)
-	}
-	return config, nil
 }
 
 func (f *Fleet) all() []*Cluster {
@@ -284,8 +128,12 @@ func (f *Fleet) Edges(resources []*resource.Resource) []resource.Edge { return o
 func (f *Fleet) Diff(ctx context.Context, in resource.Intent) (resource.Step, error) {
 	c, err := f.cluster(in.Want.ID.Scope)
 	var step resource.Step
+	var warnings []string
 	if err == nil {
-		step, err = c.diff(ctx, in)
+		step, err = c.diff(ctx, in, &warnings)
+	}
+	for _, warning := range warnings {
+		step.Warnings = append(step.Warnings, sanitize(in, warning))
 	}
 	step.ID, step.Intent = in.Want.ID, in
 	return step, explain(step.ID, in, err)
@@ -298,8 +146,12 @@ func (f *Fleet) Apply(ctx context.Context, step resource.Step) (resource.Observe
 	}
 	c, err := f.cluster(step.Scope)
 	var seen resource.Observed
+	var warnings []string
 	if err == nil {
-		seen, err = c.apply(ctx, step)
+		seen, err = c.apply(ctx, step, &warnings)
+	}
+	for _, warning := range warnings {
+		seen.Warnings = append(seen.Warnings, sanitize(step.Intent, warning))
 	}
 	return seen, explain(step.ID, step.Intent, err)
 }
@@ -331,22 +183,11 @@ func (f *Fleet) Watch(ctx context.Context, changed func(resource.ID)) {
 	delete(f.listeners, &changed)
 }
 
-func (f *Fleet) notify(ids ...resource.ID) {
+func (f *Fleet) notify(id resource.ID) {
 	f.mu.Lock()
 	listeners := slices.Collect(maps.Keys(f.listeners))
 	f.mu.Unlock()
 	for _, changed := range listeners {
-		for _, id := range ids {
-			(*changed)(id)
-		}
+		(*changed)(id)
 	}
-}
-
-// Recheck implements resource.Watcher.
-func (f *Fleet) Recheck(ctx context.Context) {
-	var clusters sync.WaitGroup
-	for _, c := range f.all() {
-		clusters.Go(func() { c.recheck(ctx) })
-	}
-	clusters.Wait()
 }

@@ -13,6 +13,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/kube/health"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -38,16 +39,16 @@ func (f *Fleet) Observe(ctx context.Context, resources []*resource.Resource, how
 	var observing sync.WaitGroup
 	for b, places := range batches {
 		observing.Go(func() {
-			sightings := make([]*sighting, len(places))
+			queries := make([]*query, len(places))
 			for n, i := range places {
-				sightings[n] = &sighting{want: resources[i]}
+				queries[n] = &query{want: resources[i]}
 			}
 			c, err := f.cluster(b.scope)
 			if err == nil {
-				err = c.observe(ctx, sightings, how, shared)
+				err = c.observe(ctx, queries, how, shared)
 			}
 			for n, i := range places {
-				if seen[i] = sightings[n].Observed; err != nil {
+				if seen[i] = queries[n].Observed; err != nil {
 					seen[i].Err = err
 				}
 				seen[i].Err = explain(resources[i].ID, resource.Intent{Want: resources[i]}, seen[i].Err)
@@ -58,21 +59,21 @@ func (f *Fleet) Observe(ctx context.Context, resources []*resource.Resource, how
 	return seen
 }
 
-// sighting is one resource's part in an Observe.
-type sighting struct {
+// query is one resource's part in an Observe.
+type query struct {
 	want *resource.Resource
 	address
 	watch *watch
 	resource.Observed
 }
 
-// observe fills in sightings that share a kind and a user.
-func (c *Cluster) observe(ctx context.Context, sightings []*sighting, how resource.ObserveOptions, shared *lookups) error {
-	if err := c.reach(ctx); err != nil {
+// observe fills in queries that share a kind and a user.
+func (c *Cluster) observe(ctx context.Context, queries []*query, how resource.ObserveOptions, shared *lookups) error {
+	if _, err := c.reach(ctx); err != nil {
 		return err
 	}
-	var unwatched []*sighting
-	for _, s := range sightings {
+	var unwatched []*query
+	for _, s := range queries {
 		var known bool
 		if s.address, known, s.Err = c.locate(ctx, s.want, recently); s.Err != nil || !known {
 			continue
@@ -82,15 +83,19 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, how resour
 			continue
 		}
 		if s.want.Use == resource.Managed {
-			s.watch = c.watchOf(ctx, s.endpoint)
-			live, unheard := s.watch.ask(s.key, s.want.HealthRule)
+			s.watch = c.watchOf(ctx, s.address)
+			_, tracked := s.watch.subscription(s.key)
+			if how.Track {
+				s.watch.track(s.key, s.want)
+			}
+			live, absent := s.watch.get(s.key)
 			// The watch has the agent's rights, so it does not answer for a tenant.
 			if live != nil && s.want.As == "" {
 				s.Observed = c.describe(ctx, s.want, live, shared)
 				continue
 			}
 			// A hook's write is no conditional create: it replaces whatever has its name.
-			if unheard && s.want.As == "" && s.want.Hook == "" && s.watch.wasAbsent(ctx, s.key, how) {
+			if absent && !tracked && s.want.As == "" && s.want.Hook == "" && s.watch.wasAbsent(ctx, s.key, how) {
 				continue
 			}
 		}
@@ -104,12 +109,15 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, how resour
 			if s.watch != nil {
 				how.SharedSince = time.Time{}
 			}
-			live, err := c.fetchRecent(ctx, s.address, how)
+			live, err := c.fetchShared(ctx, s.address, how)
 			if s.Err = err; live != nil {
 				if s.watch != nil {
 					s.watch.confirm(live)
 				}
 				s.Observed = c.describe(ctx, s.want, live, shared)
+				if s.watch != nil && s.Health.Warning == "" {
+					s.Health.Warning = s.watch.warning()
+				}
 			}
 			return nil
 		})
@@ -117,22 +125,21 @@ func (c *Cluster) observe(ctx context.Context, sightings []*sighting, how resour
 	return reading.Wait()
 }
 
-// existing drops the sightings that one list shows to be absent.
-func (c *Cluster) existing(ctx context.Context, sightings []*sighting) []*sighting {
-	if len(sightings) < listFrom {
-		return sightings
+// existing drops the queries that one list shows to be absent.
+func (c *Cluster) existing(ctx context.Context, queries []*query) []*query {
+	if len(queries) < listFrom {
+		return queries
 	}
-	first := sightings[0]
-	namespace := first.namespace
-	if slices.ContainsFunc(sightings, func(s *sighting) bool { return s.namespace != namespace }) {
-		namespace = ""
+	of := queries[0].address
+	if slices.ContainsFunc(queries, func(s *query) bool { return s.namespace != of.namespace }) {
+		of.namespace = ""
 	}
-	exist, err := c.names(ctx, first.endpoint, namespace, first.as)
-	if err != nil {
+	exist := c.names(ctx, of, "")
+	if exist == nil {
 		// Whoever may not list may still get.
-		return sightings
+		return queries
 	}
-	return slices.DeleteFunc(sightings, func(s *sighting) bool { return !exist[s.key] })
+	return slices.DeleteFunc(queries, func(s *query) bool { return !exist[s.key] })
 }
 
 // observed is what can be said of an object without another request.
@@ -142,10 +149,10 @@ func (c *Cluster) observed(r *resource.Resource, live *snapshot) resource.Observ
 	}
 	seen := resource.Observed{
 		Exists: true, UID: live.uid, Fingerprint: live.fingerprint, Terminating: live.terminating,
-		Marked: live.agent == c.fleet.options.Agent, Health: resource.Health{Ready: true}, Live: live.json(),
+		Marked: live.agent == c.fleet.options.Agent, Keep: live.keep, Health: resource.Health{Ready: true}, Live: live.json(),
 	}
 	if !r.SkipHealth {
-		seen.Health = live.judge(r.HealthRule)
+		seen.Health = live.healthBy(r.HealthRule)
 	}
 	// A controller's message can quote the spec, and goes into status.
 	if seen.Health.Message != "" && len(r.Sensitive) > 0 {
@@ -174,12 +181,28 @@ func (c *Cluster) describe(ctx context.Context, r *resource.Resource, live *snap
 	if err != nil {
 		return resource.Observed{Err: err}
 	}
+	if seen.Marked && r.Use == resource.Managed {
+		seen.Err = checkServed(kindOf(r), live)
+	}
 	return seen
+}
+
+// checkServed fails if an object was applied in a version that it can no longer be
+// read in. A version that it was not applied in may be about to be added to its CRD.
+func checkServed(want schema.GroupVersionKind, live *snapshot) error {
+	if want.Version == "" || want.Version == live.version {
+		return nil
+	}
+	// The server drops the entries of a version that has left the CRD.
+	if applied := fields.OwnersOf(live.decode().Object).Ours().APIVersion; applied != "" && applied != want.GroupVersion().String() {
+		return nil
+	}
+	return fmt.Errorf("its apiVersion %s %w: change it to %s/%s, which the cluster serves", want.GroupVersion(), resource.ErrNotServed, want.Group, live.version)
 }
 
 func (c *Cluster) storageClass(ctx context.Context, name string) (*storagev1.StorageClass, error) {
 	class := &storagev1.StorageClass{}
-	err := c.getJSON(ctx, request{path: "/apis/storage.k8s.io/v1/storageclasses/" + url.PathEscape(name)}, class)
+	err := c.getJSON(ctx, request{to: builtin("storage.k8s.io/v1", "storageclasses", key{name: name})}, class)
 	if isCode(err, http.StatusNotFound) || isCode(err, http.StatusForbidden) {
 		return nil, nil
 	}
@@ -188,7 +211,7 @@ func (c *Cluster) storageClass(ctx context.Context, name string) (*storagev1.Sto
 
 // count observes the objects that a Counted resource stands for.
 func (c *Cluster) count(ctx context.Context, r *resource.Resource, a address) resource.Observed {
-	items, _, err := c.list(ctx, a.endpoint, a.namespace, a.as, url.Values{"labelSelector": {a.name}})
+	items, _, err := c.list(ctx, a, url.Values{"labelSelector": {a.name}})
 	if err != nil {
 		return resource.Observed{Err: err}
 	}
@@ -198,7 +221,7 @@ func (c *Cluster) count(ctx context.Context, r *resource.Resource, a address) re
 	}
 	ready, laggard := 0, ""
 	for _, s := range items {
-		if verdict := s.judge(r.HealthRule); verdict.Ready {
+		if verdict := s.healthBy(r.HealthRule); verdict.Ready {
 			ready++
 		} else if laggard == "" {
 			laggard = "; " + s.name + ": " + verdict.Message

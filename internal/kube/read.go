@@ -2,9 +2,9 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -17,16 +17,38 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-const acceptMetadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+const (
+	pageSize = "500"
+	// maxNames bounds a list of names. Among more, asking for each object is the lighter load.
+	maxNames       = "5000"
+	acceptMetadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+)
 
-// address is where one object is read and written, and as whom.
+// address is where one object is read and written, and as whom. Without a name
+// it is a collection, and without a namespace too it spans all namespaces.
 type address struct {
 	endpoint
 	key
 	as string
+	// warnings, if not nil, collects the server's remarks on the requests that succeed.
+	warnings *[]string
 }
 
-func (a address) url() string { return a.path(a.namespace, a.name) }
+// builtin returns an address in an API that needs no discovery.
+func builtin(apiVersion, plural string, k key) address {
+	return address{endpoint: endpoint{schema.FromAPIVersionAndKind(apiVersion, ""), plural, k.namespace != ""}, key: k}
+}
+
+// collection returns the address of the object's kind in its namespace.
+func (a address) collection() address {
+	a.name = ""
+	return a
+}
+
+func (a address) asUser(user string) address {
+	a.as = user
+	return a
+}
 
 // kindOf returns a resource's kind, with no version if it has no body.
 func kindOf(r *resource.Resource) schema.GroupVersionKind {
@@ -47,7 +69,7 @@ func kindOf(r *resource.Resource) schema.GroupVersionKind {
 // locate reports false if the cluster does not serve the resource's kind.
 func (c *Cluster) locate(ctx context.Context, r *resource.Resource, age time.Duration) (address, bool, error) {
 	api, known, err := c.resolve(ctx, kindOf(r), age)
-	a := address{api, key{r.ID.Namespace, r.ID.Name}, r.As}
+	a := address{endpoint: api, key: key{r.ID.Namespace, r.ID.Name}, as: r.As}
 	if known && r.Use != resource.Counted && api.namespaced != (a.namespace != "") {
 		// It was rendered before its CRD existed, and will be rendered again.
 		if api.namespaced {
@@ -60,7 +82,7 @@ func (c *Cluster) locate(ctx context.Context, r *resource.Resource, age time.Dur
 
 // fetch asks the server for an object, and returns nil if it does not exist.
 func (c *Cluster) fetch(ctx context.Context, a address) (*snapshot, error) {
-	body, err := c.do(ctx, request{method: http.MethodGet, path: a.url(), as: a.as})
+	body, err := c.do(ctx, request{to: a})
 	if isUnserved(err) {
 		// The kind is gone, or only this version of it.
 		c.discovery.invalidate()
@@ -69,8 +91,8 @@ func (c *Cluster) fetch(ctx context.Context, a address) (*snapshot, error) {
 			return nil, lookupErr
 		}
 		a.endpoint = api
-		if body, err = c.do(ctx, request{method: http.MethodGet, path: a.url(), as: a.as}); isUnserved(err) {
-			return nil, resource.Transient(fmt.Errorf("the API %s is registered but does not answer", a.gvk.GroupVersion()))
+		if body, err = c.do(ctx, request{to: a}); isUnserved(err) {
+			return nil, errNoAnswer(a.gvk.GroupVersion())
 		}
 	}
 	if isCode(err, http.StatusNotFound) {
@@ -85,12 +107,13 @@ func (c *Cluster) fetch(ctx context.Context, a address) (*snapshot, error) {
 // cached returns the object if a watch vouches for it, and otherwise nil.
 func (c *Cluster) cached(a address) *snapshot {
 	c.mu.Lock()
-	w := c.watches[a.gvk]
+	w := cmp.Or(c.watches[watchKey{a.gvk, a.namespace}], c.watches[watchKey{gvk: a.gvk}])
 	c.mu.Unlock()
 	if w == nil {
 		return nil
 	}
-	return w.get(a.key)
+	live, _ := w.get(a.key)
+	return live
 }
 
 // read is fetch that spares the request where it can. What the agent's watch
@@ -102,49 +125,58 @@ func (c *Cluster) read(ctx context.Context, a address) (*snapshot, error) {
 	return c.fetch(ctx, a)
 }
 
-// pages visits every item of a list and returns the list's resource version.
-func (c *Cluster) pages(ctx context.Context, r request, visit func(json.RawMessage) error) (string, error) {
-	query := url.Values{"limit": {pageSize}}
-	maps.Copy(query, r.query)
-	for r.query = query; ; {
+func (c *Cluster) getJSON(ctx context.Context, r request, into any) error {
+	body, err := c.do(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, into); err != nil {
+		return resource.Transient(fmt.Errorf("reading the server's reply about %s: %w", r.to.plural, err))
+	}
+	return nil
+}
+
+// list reads a collection page by page, and also returns its resource version.
+func (c *Cluster) list(ctx context.Context, of address, query url.Values) (items []*snapshot, version string, _ error) {
+	query.Set("limit", pageSize)
+	for {
 		var page struct {
 			Metadata metav1.ListMeta
 			Items    []json.RawMessage
 		}
-		if err := c.getJSON(ctx, r, &page); err != nil {
-			return "", err
+		if err := c.getJSON(ctx, request{to: of.collection(), query: query}, &page); err != nil {
+			return nil, "", err
 		}
 		for _, item := range page.Items {
-			if err := visit(item); err != nil {
-				return "", err
+			s, err := newSnapshot(item, of.gvk)
+			if err != nil {
+				return nil, "", err
 			}
+			items = append(items, s)
 		}
 		if page.Metadata.Continue == "" {
-			return page.Metadata.ResourceVersion, nil
+			return items, page.Metadata.ResourceVersion, nil
 		}
 		query.Set("continue", page.Metadata.Continue)
 	}
 }
 
-func (c *Cluster) list(ctx context.Context, api endpoint, namespace, as string, query url.Values) (items []*snapshot, version string, err error) {
-	version, err = c.pages(ctx, request{path: api.path(namespace, ""), query: query, as: as}, func(item json.RawMessage) error {
-		s, err := newSnapshot(item, api.gvk)
-		items = append(items, s)
-		return err
-	})
-	return items, version, err
-}
-
-// names lists which objects of a kind exist, without their content.
-func (c *Cluster) names(ctx context.Context, api endpoint, namespace, as string) (map[key]bool, error) {
-	exist := map[key]bool{}
-	_, err := c.pages(ctx, request{path: api.path(namespace, ""), accept: acceptMetadata, as: as}, func(item json.RawMessage) error {
-		var head struct {
+// names lists which objects exist, without their content. It returns nil if the
+// list fails or has more than maxNames, which makes the caller ask for each object.
+func (c *Cluster) names(ctx context.Context, of address, selector string) map[key]bool {
+	var list struct {
+		Metadata metav1.ListMeta
+		Items    []struct {
 			Metadata struct{ Namespace, Name string }
 		}
-		err := json.Unmarshal(item, &head)
-		exist[key{head.Metadata.Namespace, head.Metadata.Name}] = true
-		return err
-	})
-	return exist, err
+	}
+	query := url.Values{"labelSelector": {selector}, "limit": {maxNames}}
+	if c.getJSON(ctx, request{to: of.collection(), query: query, accept: acceptMetadata}, &list) != nil || list.Metadata.Continue != "" {
+		return nil
+	}
+	exist := make(map[key]bool, len(list.Items))
+	for _, item := range list.Items {
+		exist[key{item.Metadata.Namespace, item.Metadata.Name}] = true
+	}
+	return exist
 }

@@ -28,6 +28,7 @@ func (c *Cluster) restoration(ctx context.Context, a address, in resource.Intent
 	if r.at, err = c.writable(ctx, &resource.Resource{ID: in.Want.ID, Body: in.Restore, Traits: resource.Traits{As: a.as}}, dryRun); err != nil {
 		return nil, err
 	}
+	r.at.warnings = a.warnings
 	r.body = withMetadata(fields.Content(earlier), map[string]any{"uid": live.uid, "resourceVersion": live.resourceVersion})
 	// What the cluster did meanwhile is not Windlass's to undo.
 	r.keep(pathOf("status"))

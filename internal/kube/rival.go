@@ -63,7 +63,7 @@ func (c *Cluster) rival(ctx context.Context, r reconciler) (string, error) {
 	if r.kind.Group == argoGroup {
 		tool = "Argo CD "
 	}
-	found, _, err := c.list(ctx, api, r.namespace, "", url.Values{"fieldSelector": {"metadata.name=" + r.name}})
+	found, _, err := c.list(ctx, address{endpoint: api, key: r.key}, url.Values{"fieldSelector": {"metadata.name=" + r.name}})
 	switch {
 	case isCode(err, http.StatusNotFound), isCode(err, http.StatusBadRequest):
 		return "", nil

@@ -28,8 +28,10 @@ type key struct{ namespace, name string }
 type snapshot struct {
 	key
 	// body is JSON, compressed if there is a dict.
-	body            []byte
-	dict            *s2.Dict
+	body []byte
+	dict *s2.Dict
+	// version is the version of its API through which it was read.
+	version         string
 	resourceVersion string
 	generation      int64
 	summary
@@ -45,6 +47,7 @@ type summary struct {
 	fingerprint string
 	agent       string
 	terminating bool
+	keep        bool
 	health      resource.Health
 	reconciler  reconciler
 }
@@ -72,17 +75,19 @@ func newSnapshot(body []byte, gvk schema.GroupVersionKind) (*snapshot, error) {
 		head := encode(metav1.TypeMeta{Kind: gvk.Kind, APIVersion: gvk.GroupVersion().String()})
 		body = slices.Concat(head[:len(head)-1], []byte(","), bytes.TrimSpace(body)[1:])
 	}
-	owners := fields.OwnersOf(doc)
+	owners, labels := fields.OwnersOf(doc), u.GetLabels()
 	return &snapshot{
 		key:             key{u.GetNamespace(), u.GetName()},
 		body:            bytes.TrimSpace(body),
+		version:         gvk.Version,
 		resourceVersion: u.GetResourceVersion(),
 		generation:      u.GetGeneration(),
 		claimClass:      health.ClaimClass(u),
 		summary: summary{
 			uid:         string(u.GetUID()),
 			fingerprint: fields.Fingerprint(doc, owners),
-			agent:       u.GetLabels()[object.AgentLabel],
+			agent:       labels[object.AgentLabel],
+			keep:        object.Keeps(u.GetAnnotations(), labels),
 			terminating: u.GetDeletionTimestamp() != nil,
 			health:      health.Of(u, nil),
 			reconciler:  reconcilerOf(u, owners),
@@ -96,7 +101,8 @@ func (s *snapshot) decode() *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: doc}
 }
 
-func (s *snapshot) judge(rule *resource.HealthRule) resource.Health {
+// healthBy returns the object's health by a rule, or by its kind if that is nil.
+func (s *snapshot) healthBy(rule *resource.HealthRule) resource.Health {
 	if rule == nil {
 		return s.health
 	}

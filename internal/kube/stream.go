@@ -1,6 +1,7 @@
 package kube
 
-// This file keeps each watch fed: listing, following and starting again.
+// This file starts watches and keeps them fed. client-go's Reflector does not fit:
+// it accepts a stale list, and resumes a broken stream without telling its store.
 
 import (
 	"context"
@@ -14,36 +15,66 @@ import (
 	"time"
 
 	json "github.com/go-json-experiment/json/v1"
+	"golang.org/x/sync/semaphore"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 const (
-	pageSize = "500"
 	// forbiddenPause is how often a kind that may not be watched is tried again.
 	forbiddenPause = 30 * time.Second
+	// brokenAfter is the number of failures in a row, about five seconds' worth,
+	// after which a watch counts as broken.
+	brokenAfter = 7
 )
 
-// watchOf returns the watch of a kind, once its first attempt has an outcome.
-func (c *Cluster) watchOf(ctx context.Context, api endpoint) *watch {
+// watchKey names a watch. The namespace is empty for a cluster-wide one.
+type watchKey struct {
+	gvk       schema.GroupVersionKind
+	namespace string
+}
+
+// watchOf returns the watch that covers an object: the cluster-wide one of its
+// kind, or its namespace's if that one is forbidden.
+func (c *Cluster) watchOf(ctx context.Context, a address) *watch {
+	w := c.startWatch(ctx, address{endpoint: a.endpoint})
+	if a.namespace != "" && isCode(w.whyBroken(), http.StatusForbidden) {
+		return c.startWatch(ctx, address{endpoint: a.endpoint, key: key{namespace: a.namespace}})
+	}
+	return w
+}
+
+// startWatch returns the watch of a collection, once its present attempt has an outcome.
+func (c *Cluster) startWatch(ctx context.Context, of address) *watch {
 	c.mu.Lock()
-	w, running := c.watches[api.gvk]
+	w, running := c.watches[watchKey{of.gvk, of.namespace}]
 	if !running {
 		w = &watch{
-			cluster: c, api: api, census: census{turn: newTurn()}, restart: func() {},
-			written: map[key]*snapshot{}, ended: map[key]*snapshot{}, asked: map[key]*resource.HealthRule{},
-			awaited: map[key]chan struct{}{}, started: make(chan struct{}),
+			cluster: c, of: of, unlabelled: unlabelledList{lock: semaphore.NewWeighted(1)}, started: make(chan struct{}),
+			written: map[key]*snapshot{}, tracked: map[key]subscription{}, awaited: map[key]chan struct{}{},
 		}
-		c.watches[api.gvk] = w
+		w.ctx, w.stop = context.WithCancel(c.ctx)
+		c.watches[watchKey{of.gvk, of.namespace}] = w
 	}
 	c.mu.Unlock()
 	if !running {
 		c.fleet.spawn(w.run)
 	}
+	w.mu.Lock()
+	w.used = true
+	w.mu.Unlock()
 	w.await(ctx)
 	return w
+}
+
+func (c *Cluster) allWatches() []*watch {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.watches))
 }
 
 func (w *watch) await(ctx context.Context) {
@@ -53,112 +84,124 @@ func (w *watch) await(ctx context.Context) {
 	select {
 	case <-started:
 	case <-ctx.Done():
-	case <-w.cluster.fleet.ctx.Done():
+	case <-w.ctx.Done():
 	}
 }
 
-func (c *Cluster) watching(match func(schema.GroupVersionKind) bool) []*watch {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Values(c.watches)), func(w *watch) bool { return !match(w.api.gvk) })
-}
-
-func (w *watch) run() {
-	c := w.cluster
-	for pause := minPause; c.fleet.ctx.Err() == nil; pause = min(2*pause, maxPause) {
-		ctx, restart := context.WithCancel(c.fleet.ctx)
-		w.mu.Lock()
-		w.restart = restart
-		started := w.started
-		w.mu.Unlock()
-		settle := func() {
-			select {
-			case <-started:
-			default:
-				close(started)
-			}
-		}
-		began := time.Now()
-		err := w.mirror(ctx, settle)
-		w.mu.Lock()
-		w.current = false
-		w.signalAll()
-		w.mu.Unlock()
-		settle()
-
-		switch {
-		case isCode(err, http.StatusNotFound):
-			w.retire()
-			restart()
-			return
-		case isCode(err, http.StatusForbidden), isCode(err, http.StatusMethodNotAllowed):
-			pause = forbiddenPause
-		case time.Since(began) > maxPause:
-			pause = minPause
-		}
-		c.fleet.options.Log.Debug().Err(err).Stringer("kind", w.api.gvk).Msg("watch ended; reading objects directly meanwhile")
-		_ = resource.Sleep(ctx, pause) // what follows notices the end of ctx
-		restart()
-	}
-}
-
-// retire ends the watch of a kind, or a version, that is no longer served.
-func (w *watch) retire() {
-	c := w.cluster
-	c.discovery.invalidate()
-	c.mu.Lock()
-	delete(c.watches, w.api.gvk)
-	c.mu.Unlock()
+// relist makes the watch start from a new list, unless it is already doing so.
+func (w *watch) relist() {
 	w.mu.Lock()
-	keys := slices.Collect(maps.Keys(w.objects))
-	w.retired = true
+	defer w.mu.Unlock()
 	select {
 	case <-w.started:
+		w.started = make(chan struct{})
+		w.restart()
 	default:
-		close(w.started)
 	}
-	w.mu.Unlock()
-	w.notify(keys...)
 }
 
-// mirror lists, and then follows the changes for as long as it can.
-func (w *watch) mirror(ctx context.Context, started func()) error {
+// run lists and watches until the watch is stopped or its version is no longer served.
+func (w *watch) run() {
+	c := w.cluster
+	var started chan struct{}
+	var announce func()
+	for failures := 0; w.ctx.Err() == nil; failures++ {
+		ctx, restart := context.WithCancel(w.ctx)
+		w.mu.Lock()
+		w.restart = restart
+		if started != w.started {
+			started, announce = w.started, sync.OnceFunc(func() { close(started) })
+		}
+		w.mu.Unlock()
+		began, opened := time.Now(), false
+		err := w.listAndWatch(ctx, func() { opened = true; announce() })
+		if opened && time.Since(began) > maxPause {
+			failures = 0
+		}
+		pause, broken := resource.Backoff(failures, maxPause), w.whyBroken()
+		switch {
+		case isCode(err, http.StatusForbidden), isCode(err, http.StatusMethodNotAllowed):
+			pause, broken = forbiddenPause, err
+		case ctx.Err() != nil, errors.Is(err, errDown):
+			failures = 0
+			pause = maxPause // the listeners know, and contact that is regained ends the pause
+		case !opened && failures >= brokenAfter:
+			broken = err
+		}
+		w.setSynced(false, broken)
+		if isCode(err, http.StatusNotFound) && !w.isServed(ctx) {
+			w.stop()
+		} else {
+			announce()
+		}
+		c.fleet.options.Log.Debug().Err(err).Stringer("kind", w.of.gvk).Msg("watch ended; reading objects directly meanwhile")
+		_ = resource.Sleep(ctx, pause) // a restart ends the pause early
+		restart()
+	}
+	c.mu.Lock()
+	delete(c.watches, watchKey{w.of.gvk, w.of.namespace})
+	c.mu.Unlock()
+	if c.ctx.Err() == nil {
+		w.notifyAll()
+	}
+}
+
+// isServed reports false only if fresh discovery lacks the watch's version.
+func (w *watch) isServed(ctx context.Context) bool {
+	w.cluster.discovery.invalidate()
+	api, _, err := w.cluster.resolve(ctx, w.of.gvk, justNow)
+	return err != nil || api.gvk == w.of.gvk
+}
+
+// listAndWatch lists, and then follows the changes for as long as it can.
+func (w *watch) listAndWatch(ctx context.Context, opened func()) error {
 	c := w.cluster
 	selector := object.AgentLabel + "=" + c.fleet.options.Agent
-	listed, version, err := c.list(ctx, w.api, "", "", url.Values{"labelSelector": {selector}})
+	listed, version, err := c.list(ctx, w.of, url.Values{"labelSelector": {selector}})
 	if err != nil {
 		return err
 	}
 	changed := w.replace(listed, version)
-
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conn := c.connection()
-	for doubts := conn.doubts.Load(); ; changed = nil {
+	conn, err := c.reach(ctx)
+	if err != nil {
+		w.notify(changed...)
+		return err
+	}
+	for failures := conn.failures.Load(); ; changed = nil {
 		deadline := time.AfterFunc(requestTimeout, cancel)
-		stream, err := conn.open(ctx, request{method: http.MethodGet, path: w.api.path("", ""), query: url.Values{
-			"watch": {"true"}, "labelSelector": {selector}, "resourceVersion": {version},
-		}})
+		stream, err := conn.build(request{to: w.of, query: url.Values{
+			"watch": {"true"}, "allowWatchBookmarks": {"true"}, "labelSelector": {selector}, "resourceVersion": {version},
+		}}).Stream(ctx)
 		deadline.Stop()
-		w.mu.Lock()
-		w.current = err == nil
-		w.signalAll()
-		w.mu.Unlock()
+		if err == nil {
+			w.setSynced(true, nil)
+			w.stopNarrower()
+			opened()
+		}
 		w.notify(changed...)
 		if err != nil {
-			return err
+			return conn.failed(ctx, err)
 		}
-		started()
-		reached, err := w.follow(stream)
+		version, err = w.follow(stream)
 		// A server ends a stream that falls behind in a burst. Listing again just
 		// then, and reading each object meanwhile, would add to the load.
 		// A custom kind's stream also ends when its CRD changes, and may by then have
 		// shown objects through the old schema, which only a list corrects.
-		_, builtin := object.BuiltinScope(w.api.gvk.Group, w.api.gvk.Kind)
-		if !builtin || !errors.Is(err, io.EOF) || reached == "" || conn.doubts.Load() != doubts {
+		_, isBuiltin := object.BuiltinScope(w.of.gvk.Group, w.of.gvk.Kind)
+		if !isBuiltin || !errors.Is(err, io.EOF) || version == "" || conn.failures.Load() != failures {
 			return err
 		}
-		version = reached
+	}
+}
+
+// stopNarrower ends the watches by namespace that stood in for a cluster-wide one.
+func (w *watch) stopNarrower() {
+	for _, other := range w.cluster.allWatches() {
+		if other.of.gvk == w.of.gvk && w.of.namespace == "" && other != w {
+			other.stop()
+		}
 	}
 }
 
@@ -167,64 +210,30 @@ func (w *watch) follow(stream io.ReadCloser) (version string, _ error) {
 	defer stream.Close()
 	for events := json.NewDecoder(stream); ; {
 		var event struct {
-			Type   string          `json:"type"`
-			Object json.RawMessage `json:"object"`
+			Type   apiwatch.EventType `json:"type"`
+			Object json.RawMessage    `json:"object"`
 		}
 		if err := events.Decode(&event); err != nil {
 			return version, err
 		}
-		if event.Type == "ERROR" {
+		switch event.Type {
+		case apiwatch.Error:
 			return version, errors.New("the server ended the watch")
+		case apiwatch.Bookmark:
+			var bookmark metav1.PartialObjectMetadata
+			if err := json.Unmarshal(event.Object, &bookmark); err != nil {
+				return version, err
+			}
+			version = bookmark.ResourceVersion
+			continue
 		}
-		s, err := newSnapshot(event.Object, w.api.gvk)
+		s, err := newSnapshot(event.Object, w.of.gvk)
 		if err != nil {
 			return version, err
 		}
-		if version = s.resourceVersion; w.record(s, event.Type == "DELETED") {
-			if w.api.gvk.GroupKind() == crdKind {
-				w.cluster.discovery.invalidate()
-			}
+		version = s.resourceVersion
+		if w.record(s, event.Type == apiwatch.Deleted) {
 			w.notify(s.key)
 		}
 	}
-}
-
-// recheck lists again, and names the objects that the list cannot vouch for.
-func (w *watch) recheck(ctx context.Context) {
-	w.await(ctx)
-	w.mu.Lock()
-	select {
-	case <-w.started:
-		if !w.retired {
-			w.started = make(chan struct{})
-			w.restart()
-		}
-	default:
-	}
-	maps.DeleteFunc(w.written, func(k key, s *snapshot) bool { return s == nil && w.objects[k] == nil })
-	maps.DeleteFunc(w.ended, func(k key, _ *snapshot) bool { _, asked := w.asked[k]; return !asked })
-	w.mu.Unlock()
-	w.await(ctx)
-
-	var unseen []key
-	w.mu.Lock()
-	for k := range w.asked {
-		if s := w.objects[k]; s == nil || !w.current {
-			unseen = append(unseen, k)
-			delete(w.asked, k)
-		} else if s.reconciler != (reconciler{}) {
-			unseen = append(unseen, k)
-		}
-	}
-	w.mu.Unlock()
-	w.notify(unseen...)
-}
-
-func (c *Cluster) recheck(ctx context.Context) {
-	c.discovery.invalidate()
-	var kinds sync.WaitGroup
-	for _, w := range c.watching(func(schema.GroupVersionKind) bool { return true }) {
-		kinds.Go(func() { w.recheck(ctx) })
-	}
-	kinds.Wait()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -13,9 +14,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/health"
@@ -60,7 +61,7 @@ func (c *Cluster) wait(ctx context.Context, waiting resource.Waiting) (resource.
 		if ctx.Err() != nil {
 			return seen, context.Cause(ctx)
 		}
-		if err != nil && !resource.IsTransient(classify(err)) {
+		if err != nil && (!resource.IsTransient(classify(err)) || errors.Is(err, errDisconnected)) {
 			return seen, err
 		}
 		// Only time between two successful reads counts.
@@ -81,7 +82,7 @@ func (c *Cluster) wait(ctx context.Context, waiting resource.Waiting) (resource.
 		case spent-inspected >= min(max(inspectEvery, inspected/2), inspectAtLeast) && w.live != nil:
 			inspected = spent
 			if w.Undo && groupKind(w.Want.ID) == statefulSetKind {
-				w.unstick(ctx)
+				w.replaceStuckPods(ctx)
 			}
 			if evidence, final := w.explain(ctx, seen); final {
 				return seen, evidence
@@ -124,8 +125,9 @@ func (w *waiter) look(ctx context.Context, fresh bool) (resource.Observed, error
 		return seen, seen.Err
 	}
 	if known && w.Want.Use == resource.Managed {
-		w.watch = w.watchOf(ctx, a.endpoint)
-		if s := w.watch.get(a.key); s != nil && !fresh && s.uid == cmp.Or(w.Have.UID, s.uid) && s.generation >= w.generation {
+		w.watch = w.watchOf(ctx, a)
+		w.watch.track(a.key, w.Want)
+		if s, _ := w.watch.get(a.key); s != nil && !fresh && s.uid == cmp.Or(w.Have.UID, s.uid) && s.generation >= w.generation {
 			w.live = s
 		}
 	}
@@ -159,10 +161,11 @@ func (w *waiter) vanished() (resource.Observed, error) {
 		return resource.Observed{}, stale
 	}
 	if w.watch != nil {
-		if w.watch.get(w.at.key) != nil {
+		if cached, _ := w.watch.get(w.at.key); cached != nil {
 			return resource.Observed{}, resource.Transient(fmt.Errorf("waiting to hear how %s ended", w.Want.ID))
 		}
-		if last := w.watch.lastForm(w.at.key); last != nil && last.uid == w.Have.UID {
+		sub, _ := w.watch.subscription(w.at.key)
+		if last := sub.lastForm; last != nil && last.uid == w.Have.UID {
 			// That it was being deleted says nothing of how it ended.
 			job := last.decode()
 			job.SetDeletionTimestamp(nil)
@@ -197,8 +200,6 @@ func (w *waiter) discovered(ctx context.Context, seen resource.Observed) (resour
 	return seen, nil
 }
 
-const explainRetries = 8
-
 // explain gathers the evidence, and reports whether the failure cannot clear.
 func (w *waiter) explain(ctx context.Context, seen resource.Observed) (*resource.Unhealthy, bool) {
 	var evidence api.Evidence
@@ -206,14 +207,13 @@ func (w *waiter) explain(ctx context.Context, seen resource.Observed) (*resource
 	if w.live != nil {
 		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 		defer cancel()
-		client, err := w.typed(ctx, w.Want.As)
 		// This is the one chance to name the container, so a lost request is sent again.
-		for try := 0; client != nil; try++ {
-			evidence, final, err = health.Explain(ctx, client, w.live.decode())
-			if err == nil || apierrors.IsForbidden(err) || try == explainRetries || resource.Sleep(ctx, resource.Backoff(try, 400*time.Millisecond)) != nil {
-				break
-			}
-		}
+		err := retryRead(ctx, func() error {
+			return w.readTyped(ctx, w.Want.As, func(ctx context.Context, client kubernetes.Interface) (err error) {
+				evidence, final, err = health.Explain(ctx, client, w.live.decode())
+				return err
+			})
+		})
 		if err != nil {
 			w.fleet.options.Log.Debug().Err(err).Stringer("object", w.Want.ID).Msg("the evidence is incomplete")
 		}
@@ -236,20 +236,22 @@ func (w *waiter) redact(text string) string {
 	return object.NewRedactor(w.Want.Sensitive, w.Want.Body).Text(text)
 }
 
-// unstick deletes a StatefulSet's pods that are stuck on an abandoned revision.
+// replaceStuckPods deletes a StatefulSet's pods that are stuck on an abandoned revision.
 // Its controller would wait for them to become ready before replacing them.
-func (w *waiter) unstick(ctx context.Context) {
+func (w *waiter) replaceStuckPods(ctx context.Context) {
 	var set appsv1.StatefulSet
 	if json.Unmarshal(w.live.json(), &set) != nil || set.Status.ObservedGeneration < set.Generation || set.Status.UpdateRevision == "" {
 		return
 	}
-	pods := endpoint{corev1.SchemeGroupVersion.WithKind("Pod"), "pods", true}
+	pods := builtin("v1", "pods", key{namespace: set.Namespace}).asUser(w.Want.As)
+	pods.gvk.Kind = "Pod"
 	var list corev1.PodList
 	query := url.Values{"labelSelector": {metav1.FormatLabelSelector(set.Spec.Selector)}}
-	err := w.getJSON(ctx, request{path: pods.path(set.Namespace, ""), query: query, as: w.Want.As}, &list)
+	err := w.getJSON(ctx, request{to: pods, query: query}, &list)
 	for _, pod := range list.Items {
 		if err == nil && stuck(&set, &pod) {
-			_, err = w.remove(ctx, address{pods, key{pod.Namespace, pod.Name}, w.Want.As}, string(pod.UID))
+			pods.name = pod.Name
+			_, err = w.remove(ctx, pods, string(pod.UID))
 		}
 	}
 	if err != nil {

@@ -2,83 +2,99 @@ package kube
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-// watch mirrors the objects of one kind that carry the agent's label. After
-// any fault it starts from a new list, so an outage is not replayed while answers are given.
+// watch caches the objects of one kind that carry the agent's label, in all
+// namespaces or in one. It answers only while its stream is open, and after any
+// fault it starts from a new list, so it never replays an outage.
 type watch struct {
 	cluster *Cluster
-	api     endpoint
-	census  census
+	// of is the collection that is listed and watched.
+	of         address
+	ctx        context.Context
+	stop       context.CancelFunc
+	unlabelled unlabelledList
 
-	mu      sync.Mutex
-	objects map[key]*snapshot
-	squeezer
-	// current is true while the stream is open. Otherwise objects is only what
+	mu         sync.Mutex
+	objects    map[key]*snapshot
+	compressor compressor
+	// synced is true while the stream is open. Otherwise objects is only what
 	// the next list is compared with.
-	current bool
+	synced bool
+	// broken is why the kind cannot be watched, if that is not a passing fault.
+	broken  error
 	version string
 	// written holds replies to writes that the stream has yet to show. A nil one
 	// is a write whose outcome only a read can tell.
 	written map[key]*snapshot
-	// ended holds the last form of deleted Jobs, which says how they ended.
-	ended map[key]*snapshot
-	// asked holds the objects that were observed, with their health rules.
-	asked map[key]*resource.HealthRule
+	// tracked holds the objects whose changes the listeners are told of.
+	tracked map[key]subscription
 	// awaited has a channel for each object that is waited for, which its next event closes.
 	awaited map[key]chan struct{}
 	// started is closed once the present attempt to list and watch has an outcome.
 	started chan struct{}
 	restart context.CancelFunc
-	retired bool
+	// used is true if the watch was asked for since the last sweep.
+	used bool
 }
 
-// replace takes a new list and returns what differs from the one before.
+// subscription is the agent's interest in one object.
+type subscription struct {
+	rule *resource.HealthRule
+	// lastForm is a deleted Job as it last was, which says how it ended.
+	lastForm *snapshot
+	// otherVersion is true if the version that was asked for is not served.
+	otherVersion bool
+	// expiring is true if the last sweep did not find the object.
+	expiring bool
+}
+
+// replace takes a new list and returns the tracked objects that may have changed.
 func (w *watch) replace(listed []*snapshot, version string) (changed []key) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	objects := make(map[key]*snapshot, len(listed))
+	before := w.objects
+	w.objects, w.version = make(map[key]*snapshot, len(listed)), version
 	for _, s := range listed {
-		_, asked := w.asked[s.key]
-		if w.differs(w.objects[s.key], s) && (w.objects != nil || asked) {
+		if w.store(before[s.key], s) {
 			changed = append(changed, s.key)
 		}
-		objects[s.key] = w.squeeze(s)
 	}
-	for k := range w.objects {
-		if objects[k] == nil {
+	for k, sub := range w.tracked {
+		existed := before[k] != nil || w.written[k] != nil && reached(version, w.written[k].resourceVersion)
+		if existed && w.objects[k] == nil {
+			changed = append(changed, k)
+		} else if sub.otherVersion {
+			// A change to a CRD ends its streams, so the version may be back.
+			w.cluster.discovery.invalidate()
 			changed = append(changed, k)
 		}
 	}
-	for k, s := range w.written {
-		if s != nil && reached(version, s.resourceVersion) {
-			delete(w.written, k)
-			if objects[k] == nil {
-				changed = append(changed, k)
-			}
-		}
-	}
-	w.objects, w.version = objects, version
+	maps.DeleteFunc(w.written, func(_ key, s *snapshot) bool { return s != nil && reached(version, s.resourceVersion) })
 	return changed
 }
 
-// differs also dates s, which is not shared yet.
-func (w *watch) differs(old, s *snapshot) bool {
-	if old == nil {
-		return true
+// store caches s, which is not shared yet, and reports whether the listeners must
+// be told. The caller holds the mutex.
+func (w *watch) store(old, s *snapshot) bool {
+	if old != nil {
+		s.edited = old.edited
 	}
-	if s.edited = old.edited; old.fingerprint != s.fingerprint {
+	if old != nil && old.fingerprint != s.fingerprint {
 		s.edited = time.Now().UTC().Truncate(time.Second)
 	}
-	rule := w.asked[s.key]
-	return old.summary != s.summary || old.judge(rule) != s.judge(rule)
+	w.objects[s.key] = w.compressor.compress(s)
+	sub, tracked := w.tracked[s.key]
+	return tracked && (old == nil || old.summary != s.summary || old.healthBy(sub.rule) != s.healthBy(sub.rule))
 }
 
-// record takes an event and reports whether it changes what is observed.
+// record takes an event and reports whether the listeners must be told.
 func (w *watch) record(s *snapshot, deleted bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -87,16 +103,47 @@ func (w *watch) record(s *snapshot, deleted bool) bool {
 	if written := w.written[s.key]; written != nil && reached(s.resourceVersion, written.resourceVersion) {
 		delete(w.written, s.key)
 	}
-	if deleted {
-		delete(w.objects, s.key)
-		if w.api.gvk.GroupKind() == jobKind {
-			w.ended[s.key] = s
-		}
-		return true
+	old := w.objects[s.key]
+	if w.of.gvk.GroupKind() == crdKind && (deleted || old == nil || old.summary != s.summary) {
+		w.cluster.discovery.invalidate()
 	}
-	differs := w.differs(w.objects[s.key], s)
-	w.objects[s.key] = w.squeeze(s)
-	return differs
+	if !deleted {
+		return w.store(old, s)
+	}
+	delete(w.objects, s.key)
+	sub, tracked := w.tracked[s.key]
+	if tracked && w.of.gvk.GroupKind() == jobKind {
+		sub.lastForm = s
+		w.tracked[s.key] = sub
+	}
+	return tracked
+}
+
+// setSynced records whether the stream is open, and why it cannot be. It tells the
+// listeners when a watch breaks or is mended, since Observe says so.
+func (w *watch) setSynced(synced bool, broken error) {
+	w.mu.Lock()
+	news := (broken == nil) != (w.broken == nil)
+	w.synced, w.broken = synced, broken
+	w.signalAll()
+	w.mu.Unlock()
+	if news {
+		w.notifyAll()
+	}
+}
+
+func (w *watch) whyBroken() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.broken
+}
+
+// warning says what a broken watch means for its objects.
+func (w *watch) warning() string {
+	if err := w.whyBroken(); err != nil {
+		return "only the full check notices changes to it, because its kind cannot be watched: " + err.Error()
+	}
+	return ""
 }
 
 func (w *watch) signal(k key) {
@@ -123,47 +170,51 @@ func (w *watch) next(k key) <-chan struct{} {
 }
 
 func (w *watch) notify(keys ...key) {
+	id := w.cluster.id()
+	id.Group, id.Kind = w.of.gvk.Group, w.of.gvk.Kind
 	for _, k := range keys {
-		w.cluster.fleet.notify(resource.ID{
-			Provider: resource.Kubernetes, Scope: w.cluster.scope,
-			Group: w.api.gvk.Group, Kind: w.api.gvk.Kind, Namespace: k.namespace, Name: k.name,
-		})
+		id.Namespace, id.Name = k.namespace, k.name
+		w.cluster.fleet.notify(id)
 	}
 }
 
-// get returns the object, or nil if the server has to be asked.
-func (w *watch) get(k key) *snapshot {
+func (w *watch) notifyAll() {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.known(k)
+	keys := slices.Collect(maps.Keys(w.tracked))
+	w.mu.Unlock()
+	w.notify(keys...)
 }
 
-func (w *watch) known(k key) *snapshot {
-	if !w.current {
-		return nil
+// track subscribes to an object.
+func (w *watch) track(k key, r *resource.Resource) {
+	otherVersion := !w.of.serves(kindOf(r))
+	w.mu.Lock()
+	w.tracked[k] = subscription{rule: r.HealthRule, lastForm: w.tracked[k].lastForm, otherVersion: otherVersion}
+	w.mu.Unlock()
+	if w.ctx.Err() != nil {
+		w.notify(k) // the watch has just ended, so the listeners must subscribe again
+	}
+}
+
+// get returns the object, or nil if the server has to be asked. absent is true if
+// it is known not to exist with the agent's label.
+func (w *watch) get(k key) (live *snapshot, absent bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.synced {
+		return nil, false
 	}
 	if s, ok := w.written[k]; ok {
-		return s
+		return s, false
 	}
-	return w.objects[k]
+	return w.objects[k], w.objects[k] == nil
 }
 
-// ask is get for an object that is to be followed from now on. unheard is true if
-// it does not exist with the agent's label, and was never asked for or written.
-func (w *watch) ask(k key, rule *resource.HealthRule) (live *snapshot, unheard bool) {
+func (w *watch) subscription(k key) (subscription, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_, asked := w.asked[k]
-	_, written := w.written[k]
-	w.asked[k] = rule
-	live = w.known(k)
-	return live, w.current && live == nil && !asked && !written
-}
-
-func (w *watch) lastForm(k key) *snapshot {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.ended[k]
+	sub, tracked := w.tracked[k]
+	return sub, tracked
 }
 
 // wrote records the outcome of a write, which is nil if it is not known or the
@@ -174,14 +225,14 @@ func (w *watch) wrote(k key, s *snapshot) {
 	switch {
 	case s != nil && reached(w.version, s.resourceVersion):
 		delete(w.written, k)
-	case s != nil && reached(s.resourceVersion, "0"):
+	case s != nil && reached(s.resourceVersion, "0") && w.broken == nil:
 		w.written[k] = s
 	default:
 		w.written[k] = nil
 	}
 }
 
-// confirm trusts the mirror again once a read has agreed with it.
+// confirm trusts the cache again once a read has agreed with it.
 func (w *watch) confirm(read *snapshot) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/kube/object"
 )
@@ -32,7 +30,10 @@ func (c *Cluster) send(ctx context.Context, a address, m mode, r request) (*snap
 	if m == dryRun {
 		r.query.Set("dryRun", "All")
 	}
-	r.as = a.as
+	r.to = a
+	if r.method == http.MethodPost {
+		r.to = a.collection()
+	}
 	var result *snapshot
 	body, err := c.do(ctx, r)
 	switch {
@@ -55,11 +56,13 @@ func (c *Cluster) wrote(a address, result *snapshot) {
 	if kind == crdKind || kind == apiServiceKind {
 		c.discovery.invalidate()
 	}
-	c.readings.drop(a)
-	for _, w := range c.watching(func(gvk schema.GroupVersionKind) bool { return gvk.GroupKind() == kind }) {
-		if result != nil && w.api.gvk == a.gvk && result.agent == c.fleet.options.Agent {
+	c.reads.drop(a)
+	for _, w := range c.allWatches() {
+		switch {
+		case w.of.gvk.GroupKind() != kind, w.of.namespace != "" && w.of.namespace != a.namespace:
+		case result != nil && w.of.gvk == a.gvk && result.agent == c.fleet.options.Agent:
 			w.wrote(a.key, result)
-		} else {
+		default:
 			w.wrote(a.key, nil)
 		}
 	}
@@ -79,17 +82,17 @@ func withMetadata(doc, more map[string]any) map[string]any {
 
 func (c *Cluster) serverSideApply(ctx context.Context, a address, m mode, doc map[string]any) (*snapshot, error) {
 	return c.send(ctx, a, m, request{
-		method: http.MethodPatch, path: a.url(), query: url.Values{"force": {"true"}},
+		method: http.MethodPatch, query: url.Values{"force": {"true"}},
 		contentType: "application/apply-patch+yaml", body: encode(doc),
 	})
 }
 
 func (c *Cluster) put(ctx context.Context, a address, m mode, doc map[string]any) (*snapshot, error) {
-	return c.send(ctx, a, m, request{method: http.MethodPut, path: a.url(), contentType: "application/json", body: encode(doc)})
+	return c.send(ctx, a, m, request{method: http.MethodPut, body: encode(doc)})
 }
 
 func (c *Cluster) post(ctx context.Context, a address, m mode, doc map[string]any) (*snapshot, error) {
-	return c.send(ctx, a, m, request{method: http.MethodPost, path: a.path(a.namespace, ""), contentType: "application/json", body: encode(doc)})
+	return c.send(ctx, a, m, request{method: http.MethodPost, body: encode(doc)})
 }
 
 // setOwners rewrites managedFields, and removes the agent's label if asked, as
@@ -106,5 +109,5 @@ func (c *Cluster) setOwners(ctx context.Context, a address, live *snapshot, owne
 	if unlabel {
 		patch.Metadata.Labels = map[string]*string{object.AgentLabel: nil}
 	}
-	return c.send(ctx, a, forReal, request{method: http.MethodPatch, path: a.url(), contentType: "application/merge-patch+json", body: encode(patch)})
+	return c.send(ctx, a, forReal, request{method: http.MethodPatch, contentType: "application/merge-patch+json", body: encode(patch)})
 }

@@ -85,8 +85,8 @@ func (c *Cluster) hasAutoscaler(ctx context.Context, a address, replicas int64) 
 		return false, nil
 	}
 	var list autoscalingv1.HorizontalPodAutoscalerList
-	api := endpoint{autoscalingv1.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler"), "horizontalpodautoscalers", true}
-	err := c.getJSON(ctx, request{path: api.path(a.namespace, ""), as: a.as}, &list)
+	autoscalers := builtin("autoscaling/v1", "horizontalpodautoscalers", key{namespace: a.namespace})
+	err := c.getJSON(ctx, request{to: autoscalers.asUser(a.as)}, &list)
 	if isCode(err, http.StatusForbidden) {
 		return false, nil
 	}

@@ -65,7 +65,7 @@ func FuzzMarkdownReadsBackAsTheSameText(f *testing.F) {
 // filled puts s wherever a repository or a cluster has a say.
 func filled(s string) (*api.Plan, *api.Status, *resource.Desired) {
 	changed := step(api.Update, s, s, api.Change{Path: s, From: quoted(s), To: quoted(s + "\n" + s), Manager: s})
-	changed.Destructive, changed.Consequences = true, []string{s}
+	changed.Destructive, changed.Consequences, changed.Warnings = true, []string{s}, []string{s}
 	unit := api.UnitPlan{ID: api.UnitID(s), Digest: s, NeedsApproval: true, Errors: []string{s}, Notes: []string{s}, Steps: []api.Step{changed}}
 	needs := []api.Dependency{{Unit: api.UnitID("env/" + s), Wait: api.After}}
 	u := api.UnitStatus{State: api.AwaitingApproval, Reason: api.Reason(s), Message: s, AppliedRevision: s, HeldRevision: s, Cluster: s, Plan: &unit, Needs: needs,

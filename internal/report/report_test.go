@@ -47,6 +47,7 @@ func samplePlan() *api.Plan {
 		api.Change{Path: "spec.paused", From: json.RawMessage("true")},
 		api.Change{Path: "spec.minReadySeconds", To: json.RawMessage("5")})
 	web.Consequences = []string{"restarts 6 pods"}
+	web.Warnings = []string{`would violate PodSecurity "restricted:latest": runAsNonRoot != true`}
 	migrate := step(api.Run, "Job", "migrate")
 	migrate.Reversible = false
 	scaled := step(api.Update, "Deployment", "worker",

@@ -83,6 +83,9 @@ func stepLines(s api.Step, full bool) []diffLine {
 	for _, c := range s.Consequences {
 		out = append(out, diffLine{'#', 1, Line(c)})
 	}
+	for _, w := range s.Warnings {
+		out = append(out, diffLine{'#', 1, "warning: " + Line(w)})
+	}
 	if s.Unchecked && !isNew {
 		out = append(out, diffLine{'#', 1, "the server can check this only after an earlier step"})
 	}

@@ -14,6 +14,10 @@ var (
 	// ErrNotYet means that a cluster, or the namespace or kind of a resource,
 	// does not exist yet.
 	ErrNotYet = errors.New("does not exist yet")
+	// ErrNotServed means that a resource was applied in a version that its cluster
+	// no longer serves. The rest of its Observed is valid, as read through another
+	// version, so it can still be deleted, forgotten and given to Diff.
+	ErrNotServed = errors.New("is no longer served")
 	// ErrWebhook means that an admission webhook could not be called. It is
 	// transient, unless the attempt itself broke that webhook.
 	ErrWebhook = errors.New("admission webhook is unreachable")

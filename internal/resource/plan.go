@@ -16,6 +16,6 @@ type Step struct {
 	Unchecked               bool
 	// Renews lists the outputs that an update changes, which are unknown until then.
 	Renews []string
-	// Intent is what the step was computed from.
-	Intent Intent
+	// Intent is what the step was computed from. It is never encoded.
+	Intent Intent `json:"-"`
 }

@@ -25,8 +25,8 @@ type Provider interface {
 	Edges(resources []*Resource) []Edge
 	// Diff returns the step that fulfils the intent and writes nothing. It sets
 	// Action (none if nothing would change), Changes, Reversible, Destructive,
-	// Consequences and Unchecked; the planner sets the rest. An error means
-	// that the step would be refused.
+	// Consequences, Warnings and Unchecked; the planner sets the rest. An error
+	// means that the step would be refused.
 	Diff(ctx context.Context, in Intent) (Step, error)
 	// Apply carries out a step whose references are filled in, and returns the
 	// resource as it then is. It is safe to repeat after a crash or a lost
@@ -110,6 +110,8 @@ type Observed struct {
 	Terminating bool
 	Health      Health
 	Outputs     map[string]string
+	// Warnings are the server's remarks on a write. Only Apply sets them.
+	Warnings []string
 	// Live is the provider's own record of the resource, from which it can
 	// restore it. It may hold secrets.
 	Live json.RawMessage

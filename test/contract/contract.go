@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -51,6 +52,7 @@ func Run(t *testing.T, f Fixture) {
 		{"forget removes only the mark", subject.forget},
 		{"delete", subject.delete},
 		{"unreadable is not absent", subject.unreadable},
+		{"an untracked read hides no change from the watch", subject.untracked},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			name := fmt.Sprintf("contract%c", 'a'+i)
@@ -263,6 +265,35 @@ func (s subject) delete() {
 	s.await(false)
 	s.repeat(step)
 	s.expect(0)
+}
+
+func (s subject) untracked() {
+	watcher, ok := s.Provider.(resource.Watcher)
+	if !ok {
+		s.t.Skip("the provider does not watch")
+	}
+	s.install()
+	var noticed sync.Map
+	var watching sync.WaitGroup
+	watching.Go(func() { watcher.Watch(s.t.Context(), func(id resource.ID) { noticed.Store(id, true) }) })
+	s.t.Cleanup(watching.Wait)
+	s.observe()
+	noticed.Clear()
+
+	s.Remove(s.t, s.name)
+	sandbox.Eventually(s.t, func(ctx context.Context) error {
+		if seen := s.Provider.Observe(ctx, []*resource.Resource{s.v1}, resource.ObserveOptions{})[0]; seen.Err != nil || seen.Exists {
+			return fmt.Errorf("exists %v: %w", seen.Exists, seen.Err)
+		}
+		return nil
+	})
+	sandbox.Eventually(s.t, func(ctx context.Context) error {
+		watcher.Recheck(ctx)
+		if _, ok := noticed.Load(s.v1.ID); !ok {
+			return errors.New("its removal was not noticed")
+		}
+		return nil
+	})
 }
 
 func (s subject) unreadable() {

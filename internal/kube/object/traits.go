@@ -64,7 +64,7 @@ func (d *draft) readAnnotations(runs schedule) error {
 		d.HoldsData = data == "true"
 	}
 	d.PruneBefore = prune == "before"
-	d.Keep = prune == "false" || prune == "" && d.keptByOtherTool()
+	d.Keep = d.keeps()
 	d.Replace = d.Replace || replace == "true"
 	d.Irreversible = irreversible == "true"
 
@@ -78,7 +78,15 @@ func (d *draft) readAnnotations(runs schedule) error {
 	return nil
 }
 
-func (d *draft) keptByOtherTool() bool {
+// Keeps reports whether an object's annotations or labels ask that it is never deleted.
+func Keeps(annotations, labels map[string]string) bool {
+	return (&draft{annotations: annotations, labels: labels}).keeps()
+}
+
+func (d *draft) keeps() bool {
+	if prune, _ := d.choice(PruneAnnotation, "false", "before", "true"); prune != "" {
+		return prune == "false"
+	}
 	options := d.words(argoOptions)
 	return slices.Contains(d.words(helmKeepPolicy), "keep") ||
 		slices.Contains(options, "prune=false") || slices.Contains(options, "delete=false") ||
