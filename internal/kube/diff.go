@@ -245,7 +245,7 @@ func (c *Cluster) clear(ctx context.Context, a address, v *revision) (*snapshot,
 		for _, cause := range causes(err) {
 			claim = fields.Leftovers(claim, merged, v.body, v.owners, cause.Field, cause.Type == metav1.CauseTypeFieldValueDuplicate)
 		}
-		if string(encode(claim)) == string(encode(v.handover.Claim)) {
+		if len(claim) == len(v.handover.Claim) {
 			break
 		}
 		v.handover.Claim = claim

@@ -77,7 +77,7 @@ func (c *Cluster) diffRestore(ctx context.Context, a address, in resource.Intent
 
 // claims encodes what Windlass owns, by apply or by a restore that was cut short.
 func claims(owners fields.Owners) string {
-	return string(encode(slices.DeleteFunc(slices.Clone(owners), func(e fields.Entry) bool { return e.Manager != object.FieldManager })))
+	return string(slices.DeleteFunc(slices.Clone(owners), func(e fields.Entry) bool { return e.Manager != object.FieldManager }).Patch())
 }
 
 // restore takes two writes, because the first makes Windlass the owner of every

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/windlass-cd/windlass/internal/kube/fields"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -19,7 +19,7 @@ func (v *revision) yieldToInjectors(id resource.ID) {
 		writer, written := v.owners.Other(v.live, append(at, name)...)
 		// "Cg==" is a newline, the usual placeholder for a certificate.
 		placeholder := doc[name] == "" || doc[name] == "Cg=="
-		if written && !v.owners.Ours().Fields.Has(v.live, append(at, name)...) && (placeholder || writer.Controller()) {
+		if written && !v.owners.Ours().Has(v.live, append(at, name)...) && (placeholder || writer.Controller()) {
 			delete(doc, name)
 		}
 	}
@@ -59,7 +59,7 @@ func (c *Cluster) yieldReplicas(ctx context.Context, a address, v *revision) err
 	if want := dig(v.body, "spec", "replicas"); want != nil {
 		writer, written := v.owners.Other(v.live, "spec", "replicas")
 		scaled := written && writer.Autoscaler()
-		byHand := written && !scaled && v.before != nil && !v.owners.Ours().Fields.Has(v.live, "spec", "replicas")
+		byHand := written && !scaled && v.before != nil && !v.owners.Ours().Has(v.live, "spec", "replicas")
 		restated := v.before != nil && dig(v.before, "spec", "replicas") != want
 		if byHand || want == live && !scaled {
 			return nil
@@ -74,7 +74,7 @@ func (c *Cluster) yieldReplicas(ctx context.Context, a address, v *revision) err
 		v.kept = append(v.kept, pathOf("spec", "replicas"))
 	}
 	pathOf("spec", "replicas").Delete(v.body)
-	v.handover.Release = fields.Named("spec", "replicas")
+	v.handover.Release = []fieldpath.Path{fieldpath.MakePathOrDie("spec", "replicas")}
 	return nil
 }
 

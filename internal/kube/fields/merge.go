@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
 // Clone returns a deep copy of a decoded object.
@@ -36,22 +36,22 @@ func Content(doc map[string]any) map[string]any {
 // before the server fills in defaults. The server cannot be asked that, because
 // a dry run starts from the owners that are stored.
 func Merge(live, want map[string]any, owners Owners) map[string]any {
-	return Clone(mergeMap(live, want, owners.Ours().Fields, owners.others()))
+	return Clone(mergeMap(live, want, owners.Ours().fields, owners.others()))
 }
 
-func mergeMap(live, want map[string]any, ours, theirs Set) map[string]any {
+func mergeMap(live, want map[string]any, ours, theirs *fieldpath.Set) map[string]any {
 	out := make(map[string]any, len(live))
 	maps.Copy(out, want)
 	for name, value := range live {
-		our, isOurs := ours["f:"+name]
-		their, isTheirs := theirs["f:"+name]
+		our, isOurs := below(ours, fieldpath.FieldNameElement(name))
+		their, isTheirs := below(theirs, fieldpath.FieldNameElement(name))
 		wanted, stated := want[name]
 		switch {
-		case stated && (isOurs || isTheirs) && len(our)+len(their) == 0:
+		case stated && (isOurs || isTheirs) && our.Empty() && their.Empty():
 			// An atomic value is replaced whole.
 		case stated:
 			out[name] = mergeValue(value, wanted, our, their)
-		case !isOurs, isTheirs && len(their) == 0:
+		case !isOurs, isTheirs && their.Empty():
 			out[name] = value
 		case isTheirs:
 			out[name] = remains(value, our, their)
@@ -61,7 +61,7 @@ func mergeMap(live, want map[string]any, ours, theirs Set) map[string]any {
 }
 
 // remains is what others keep of a value that is no longer stated.
-func remains(live any, ours, theirs Set) any {
+func remains(live any, ours, theirs *fieldpath.Set) any {
 	switch live := live.(type) {
 	case map[string]any:
 		return mergeMap(live, nil, ours, theirs)
@@ -71,7 +71,7 @@ func remains(live any, ours, theirs Set) any {
 	return live
 }
 
-func mergeValue(live, want any, ours, theirs Set) any {
+func mergeValue(live, want any, ours, theirs *fieldpath.Set) any {
 	switch want := want.(type) {
 	case map[string]any:
 		if live, ok := live.(map[string]any); ok {
@@ -85,29 +85,30 @@ func mergeValue(live, want any, ours, theirs Set) any {
 	return want
 }
 
-func mergeList(live, want []any, ours, theirs Set) []any {
-	index := ours.union(theirs).items()
-	if len(index.keys) == 0 {
+func mergeList(live, want []any, ours, theirs *fieldpath.Set) []any {
+	keys, hasItems := keysOf(ours.Union(theirs))
+	if !hasItems {
 		return want
 	}
 	merged := slices.Clone(want)
-	places := map[string]int{}
+	places := fieldpath.MakePathElementMap(len(want))
 	for i, item := range want {
-		places[index.identity(item)] = i
+		places.Insert(keys.element(item), i)
 	}
 	for _, item := range live {
-		if i, ok := places[index.identity(item)]; ok {
-			key := index.key(item)
-			merged[i] = mergeValue(item, want[i], ours[key], theirs[key])
+		element := keys.element(item)
+		if i, stated := places.Get(element); stated {
+			merged[i.(int)] = mergeValue(item, want[i.(int)], ours.WithPrefix(element), theirs.WithPrefix(element))
 		}
 	}
 	// Stated items come in the stated order, and the others keep their places.
 	out, next := []any{}, 0
 	for _, item := range live {
-		key := index.key(item)
-		our, isOurs := ours[key]
-		their, isTheirs := theirs[key]
-		switch i, stated := places[index.identity(item)]; {
+		element := keys.element(item)
+		our, isOurs := below(ours, element)
+		their, isTheirs := below(theirs, element)
+		place, stated := places.Get(element)
+		switch i, _ := place.(int); {
 		case stated && i >= next:
 			out, next = append(out, merged[next:i+1]...), i+1
 		case stated:
@@ -116,7 +117,7 @@ func mergeList(live, want []any, ours, theirs Set) []any {
 		case isTheirs:
 			kept := remains(item, our, their)
 			if doc, ok := kept.(map[string]any); ok {
-				for _, name := range index.names {
+				for _, name := range keys {
 					doc[name] = item.(map[string]any)[name]
 				}
 			}
@@ -131,78 +132,75 @@ var causeStep = regexp.MustCompile(`\[(\d+)\]|\[([^\]]*)\]|([^.\[]+)`)
 // Leftovers adds to claim the fields that want does not state and that may be
 // why the server refused merged at a field, such as spec.ports[1].name. They are
 // defaults that the server filled in for an older form, or another manager's.
-func Leftovers(claim Set, merged, want map[string]any, owners Owners, field string, duplicate bool) Set {
+func Leftovers(claim []fieldpath.Path, merged, want map[string]any, owners Owners, field string, duplicate bool) []fieldpath.Path {
 	var (
 		have, stated any = merged, want
-		known            = owners.Ours().Fields.union(owners.others())
-		path         []string
+		known            = owners.Ours().fields.Union(owners.others())
+		path         fieldpath.Path
 	)
-	add := func(key string) {
-		full := append(slices.Clip(path), key)
-		for i := range full {
-			if full[i] == "" || protected(full[:i+1]) {
-				return
-			}
+	add := func(element fieldpath.PathElement) {
+		full := append(slices.Clip(path), element)
+		_, owned := below(known, element)
+		if (owned || element.FieldName != nil) && !protected(full) && !slices.ContainsFunc(claim, full.Equals) {
+			claim = append(claim, full)
 		}
-		s := Set{}
-		for _, key := range slices.Backward(full) {
-			s = Set{key: s}
-		}
-		claim = claim.union(s)
 	}
 	steps := causeStep.FindAllStringSubmatch(field, -1)
 	for n, step := range steps {
-		var key string
+		var element fieldpath.PathElement
 		switch parent := have.(type) {
 		case map[string]any:
 			name := step[1] + step[2] + step[3]
 			wanted, _ := stated.(map[string]any)
-			if key = "f:" + name; parent[name] == nil {
+			element = fieldpath.FieldNameElement(name)
+			if parent[name] == nil {
 				return claim
 			}
 			if wanted[name] == nil {
-				add(key)
+				add(element)
 				return claim
 			}
 			// Of two alternatives, such as a probe's handlers, the server may
 			// name the one that is stated. Those are never near the top.
-			if n == len(steps)-1 && n > 3 && !duplicate && strings.HasPrefix(path[len(path)-1], "f:") || n == len(steps)-1 && name == "valueFrom" {
+			if n == len(steps)-1 && (n > 3 && !duplicate && path[n-1].FieldName != nil || name == "valueFrom") {
 				for sibling := range parent {
 					if wanted[sibling] == nil {
-						add("f:" + sibling)
+						add(fieldpath.FieldNameElement(sibling))
 					}
 				}
 			}
 			have, stated = parent[name], wanted[name]
 		case []any:
 			i, err := strconv.Atoi(step[1])
-			index := known.items()
-			if err != nil || i >= len(parent) || len(index.names) == 0 {
+			keys, _ := keysOf(known)
+			if err != nil || i >= len(parent) || len(keys) == 0 {
 				return claim
 			}
 			wanted, _ := stated.([]any)
-			find := func(item any) int {
-				return slices.IndexFunc(wanted, func(w any) bool { return index.identity(w) == index.identity(item) })
-			}
-			if key = index.key(parent[i]); find(parent[i]) < 0 {
-				add(key)
+			element = keys.element(parent[i])
+			place := keys.find(wanted, element)
+			if place < 0 {
+				add(element)
 				return claim
 			}
 			if duplicate && n == len(steps)-2 {
 				name := steps[n+1][3]
 				named, _ := parent[i].(map[string]any)
 				for _, item := range parent {
-					if twin, _ := item.(map[string]any); find(item) < 0 && reflect.DeepEqual(twin[name], named[name]) {
-						add(index.key(item))
+					if twin, _ := item.(map[string]any); keys.find(wanted, keys.element(item)) < 0 && reflect.DeepEqual(twin[name], named[name]) {
+						add(keys.element(item))
 					}
 				}
 				return claim
 			}
-			have, stated = parent[i], wanted[find(parent[i])]
+			if _, owned := below(known, element); !owned {
+				return claim
+			}
+			have, stated = parent[i], wanted[place]
 		default:
 			return claim
 		}
-		known, path = known[key], append(path, key)
+		known, path = known.WithPrefix(element), append(path, element)
 	}
 	return claim
 }

@@ -5,249 +5,142 @@ package fields
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
-	"strings"
+
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// Set is a tree of fields in the FieldsV1 format. Its keys are "f:name" for a
-// field, "k:{...}" for an item of a keyed list and "v:..." for an item of a set.
-// A node is itself a member if it is empty or has the key ".". Sets share
-// nodes, so none is changed once it is made.
-type Set map[string]Set
+// none is the empty set. Sets share nodes, so none is changed once it is made.
+var none = fieldpath.NewSet()
 
-const self = "."
-
-// Named returns the set of one field below maps.
-func Named(names ...string) Set {
-	s := Set{}
-	for _, name := range slices.Backward(names) {
-		s = Set{"f:" + name: s}
+// setOf is Set.FromJSON for a FieldsV1 value that is decoded already.
+func setOf(tree map[string]any, into *fieldpath.Set) *fieldpath.Set {
+	for key, child := range tree {
+		element, err := fieldpath.DeserializePathElement(key)
+		if err != nil {
+			continue // the key ".", which the parent has read
+		}
+		children, _ := child.(map[string]any)
+		if len(children) == 0 || children["."] != nil {
+			into.Members.Insert(element)
+		}
+		if len(children) > 0 {
+			setOf(children, into.Children.Descend(element))
+		}
 	}
-	return s
+	return into
 }
 
-func (s Set) member() bool {
-	_, dot := s[self]
-	return dot || len(s) == 0
+// below returns what s holds under an element, and whether s knows the element.
+func below(s *fieldpath.Set, element fieldpath.PathElement) (*fieldpath.Set, bool) {
+	if children, found := s.Children.Get(element); found {
+		return children, true
+	}
+	return none, s.Members.Has(element)
 }
 
-func (s Set) leaf() bool {
-	_, dot := s[self]
-	return len(s) == 0 || dot && len(s) == 1
-}
+// itemKeys are the fields that identify the items of a list. A list of plain values has none.
+type itemKeys []string
 
-// put stores a node with the given children, unless that would say nothing.
-func (s Set) put(key string, children Set, member bool) {
-	if member && len(children) > 0 {
-		children[self] = Set{}
-	}
-	if member || len(children) > 0 {
-		s[key] = children
-	}
-}
-
-func (s Set) union(o Set) Set {
-	out := make(Set, len(s))
-	maps.Copy(out, s)
-	delete(out, self)
-	for key, theirs := range o {
-		if key == self {
-			continue
-		}
-		if ours, ok := s[key]; ok {
-			out.put(key, ours.union(theirs), ours.member() || theirs.member())
-		} else {
-			out[key] = theirs
-		}
-	}
-	return out
-}
-
-func (s Set) minus(o Set) Set {
-	out := Set{}
-	for key, ours := range s {
-		if key == self {
-			continue
-		}
-		if theirs, ok := o[key]; ok {
-			out.put(key, ours.minus(theirs), ours.member() && !theirs.member())
-		} else {
-			out[key] = ours
-		}
-	}
-	return out
-}
-
-// without is minus that also removes everything below the leaves of o.
-func (s Set) without(o Set) Set {
-	out := Set{}
-	for key, ours := range s {
-		switch theirs, ok := o[key]; {
-		case key == self:
-		case !ok:
-			out[key] = ours
-		case !theirs.leaf():
-			out.put(key, ours.without(theirs), ours.member())
-		}
-	}
-	return out
-}
-
-// filter returns the subtrees whose path matches, with the members above them.
-func (s Set) filter(above []string, match func(path []string) bool) Set {
-	out := Set{}
-	for key, child := range s {
-		if key == self {
-			continue
-		}
-		path := append(slices.Clip(above), key)
-		if match(path) {
-			out[key] = child
-		} else if below := child.filter(path, match); len(below) > 0 {
-			out.put(key, below, child.member())
-		}
-	}
-	return out
-}
-
-// Has reports whether s holds the place in doc that at names, by field names
-// and list indexes, or an atomic value around it.
-func (s Set) Has(doc any, at ...any) bool {
-	if len(s) == 0 {
-		return false
-	}
-	for _, step := range at {
-		if len(s) == 0 {
-			return true
-		}
-		var key string
-		switch step := step.(type) {
-		case string:
-			parent, _ := doc.(map[string]any)
-			key, doc = "f:"+step, parent[step]
-		case int:
-			list, _ := doc.([]any)
-			if step >= len(list) {
-				return false
-			}
-			doc = list[step]
-			key = s.items().key(doc)
-		}
-		var ok bool
-		if s, ok = s[key]; !ok {
-			return false
-		}
-	}
-	return true
-}
-
-// extract returns the values of s in doc, with list items under their keys.
-func (s Set) extract(doc any) any {
-	if len(s) == 0 {
-		return doc
-	}
-	out := map[string]any{}
-	switch doc := doc.(type) {
-	case map[string]any:
-		for key, child := range s {
-			if name, ok := strings.CutPrefix(key, "f:"); ok && doc[name] != nil {
-				out[key] = child.extract(doc[name])
+// keysOf reads them from the set of a list. It reports false if that has no items.
+func keysOf(s *fieldpath.Set) (keys itemKeys, hasItems bool) {
+	read := func(element fieldpath.PathElement) {
+		hasItems = hasItems || element.Key != nil || element.Value != nil
+		if element.Key != nil && len(*element.Key) > len(keys) {
+			keys = nil
+			for _, field := range *element.Key {
+				keys = append(keys, field.Name)
 			}
 		}
-	case []any:
-		index := s.items()
-		var order []string
-		for _, item := range doc {
-			if key := index.key(item); key != "" {
-				out[key] = s[key].extract(item)
-				order = append(order, key)
-			}
-		}
-		// The order of env entries and init containers has meaning.
-		out[self] = order
 	}
-	return out
+	s.Members.Iterate(read)
+	s.Children.Iterate(read)
+	return keys, hasItems
 }
 
-// stated returns the members of s that say something in doc. Empty values, and
-// maps that are owned without their content, are only spellings of nothing.
-func (s Set) stated(doc any) Set {
-	out := Set{}
-	visit := func(key string, value any) {
-		child, ok := s[key]
-		if !ok {
-			return
+func (keys itemKeys) element(item any) fieldpath.PathElement {
+	doc, ok := item.(map[string]any)
+	if !ok || len(keys) == 0 {
+		return fieldpath.ValueElement(value.NewValueInterface(item))
+	}
+	var id value.FieldList
+	for _, name := range keys {
+		if v, ok := doc[name]; ok {
+			id = append(id, value.Field{Name: name, Value: value.NewValueInterface(v)})
+		} else if name == "protocol" {
+			// The one key of a built-in list that has a default.
+			id = append(id, value.Field{Name: name, Value: value.NewValueInterface("TCP")})
 		}
-		if !child.leaf() {
-			out.put(key, child.stated(value), false)
-			return
-		}
-		switch value := value.(type) {
-		case nil, map[string]any:
-		case []any:
-			out.put(key, Set{}, len(value) > 0)
-		default:
-			out[key] = Set{}
+	}
+	return fieldpath.PathElement{Key: &id}
+}
+
+// find returns the index of the item that an element names, or -1.
+func (keys itemKeys) find(list []any, element fieldpath.PathElement) int {
+	return slices.IndexFunc(list, func(item any) bool { return keys.element(item).Equals(element) })
+}
+
+// visit calls f for each field or item of doc that s knows, with what s holds under it.
+func visit(s *fieldpath.Set, doc any, f func(element fieldpath.PathElement, children *fieldpath.Set, value any)) {
+	try := func(element fieldpath.PathElement, value any) {
+		if children, known := below(s, element); known {
+			f(element, children, value)
 		}
 	}
 	switch doc := doc.(type) {
 	case map[string]any:
 		for name, value := range doc {
-			visit("f:"+name, value)
+			if value != nil {
+				try(fieldpath.FieldNameElement(name), value)
+			}
 		}
 	case []any:
-		index := s.items()
+		keys, _ := keysOf(s)
 		for _, item := range doc {
-			visit(index.key(item), item)
+			try(keys.element(item), item)
 		}
+	}
+}
+
+// extract returns the values of s in doc, under their keys in the FieldsV1 format.
+func extract(s *fieldpath.Set, doc any) any {
+	if s.Empty() {
+		return doc
+	}
+	out := map[string]any{}
+	var order []string
+	visit(s, doc, func(element fieldpath.PathElement, children *fieldpath.Set, value any) {
+		key := serialize(element)
+		out[key], order = extract(children, value), append(order, key)
+	})
+	if _, isList := doc.([]any); isList {
+		// The order of env entries and init containers has meaning.
+		out["."] = order
 	}
 	return out
 }
 
-// items finds the nodes of a list's items.
-type items struct {
-	// names are the fields that identify an item; a set of values has none.
-	names []string
-	keys  map[string]string
+func serialize(element fieldpath.PathElement) string {
+	if element.FieldName != nil {
+		return "f:" + *element.FieldName // most are, and the library is slow at it
+	}
+	key, _ := fieldpath.SerializePathElement(element) // it was made from decoded JSON
+	return key
 }
 
-func (s Set) items() items {
-	index := items{keys: map[string]string{}}
-	for key := range s {
-		if !strings.HasPrefix(key, "k:") && !strings.HasPrefix(key, "v:") {
-			continue
+// addStated adds the members of s that say something in doc. Empty values, and
+// maps that are owned without their content, are only spellings of nothing.
+func addStated(to *fieldpath.Set, above fieldpath.Path, s *fieldpath.Set, doc any) {
+	visit(s, doc, func(element fieldpath.PathElement, children *fieldpath.Set, value any) {
+		_, isMap := value.(map[string]any)
+		list, isList := value.([]any)
+		if path := append(above, element); !children.Empty() {
+			addStated(to, path, children, value)
+		} else if !isMap && (!isList || len(list) > 0) {
+			to.Insert(path)
 		}
-		var value any
-		if json.Unmarshal([]byte(key[2:]), &value) != nil {
-			continue
-		}
-		if named, ok := value.(map[string]any); ok && key[0] == 'k' && len(named) > len(index.names) {
-			index.names = slices.Sorted(maps.Keys(named))
-		}
-		index.keys[encode(value)] = key
-	}
-	return index
-}
-
-// key returns the item's key in the set, or "".
-func (x items) key(item any) string { return x.keys[x.identity(item)] }
-
-func (x items) identity(item any) string {
-	doc, ok := item.(map[string]any)
-	if !ok || len(x.names) == 0 {
-		return encode(item)
-	}
-	id := map[string]any{}
-	for _, name := range x.names {
-		if value, ok := doc[name]; ok {
-			id[name] = value
-		} else if name == "protocol" {
-			// The one key of a built-in list that has a default.
-			id[name] = "TCP"
-		}
-	}
-	return encode(id)
+	})
 }
 
 func encode(value any) string {
