@@ -110,7 +110,7 @@ func (d driver[S]) observe(ctx context.Context, b *batch, r *resource.Resource) 
 		before = val(j.led.Load())
 	}
 	seen, err := d.lookPatiently(ctx, j, in, before)
-	if err == nil && seen.Exists && j.have.Partial && j.have.Tags == nil && !seen.Terminating {
+	if err == nil && seen.Exists && j.have.Partial && len(j.have.Tags) == 0 && !seen.Terminating {
 		// Calling it unmarked would disown one that was adopted.
 		return resource.Observed{}, resource.Transient(fmt.Errorf("%s, and AWS does not show its tags meanwhile", seen.Health.Message))
 	}

@@ -41,8 +41,12 @@ func TestACacheThatHidesItsTagsIsNotCalledUnmarked(t *testing.T) {
 	w.needs = true
 	cache := w.only(spec.KindCache)[0]
 	client := elasticache.NewFromConfig(byHand(t))
+	must(t, second(client.CreateCacheSubnetGroup(t.Context(), &elasticache.CreateCacheSubnetGroupInput{
+		CacheSubnetGroupName: new("by-hand"), CacheSubnetGroupDescription: new("Made by hand"), SubnetIds: []string{"subnet-1"},
+	})))
 	must(t, second(client.CreateReplicationGroup(t.Context(), &elasticache.CreateReplicationGroupInput{
 		ReplicationGroupId: &cache.ID.Name, ReplicationGroupDescription: new("Made by hand"),
+		CacheSubnetGroupName: new("by-hand"), AuthToken: &w.password,
 		Engine: new("redis"), CacheNodeType: new("cache.t4g.micro"), NumCacheClusters: new(int32(1)),
 	})))
 	w.applied = []*resource.Resource{cache}
@@ -50,6 +54,7 @@ func TestACacheThatHidesItsTagsIsNotCalledUnmarked(t *testing.T) {
 	err := w.observe(t, cache).Err
 	w.sim.Intercept(nil)
 	w.destroy(t)
+	must(t, second(client.DeleteCacheSubnetGroup(t.Context(), &elasticache.DeleteCacheSubnetGroupInput{CacheSubnetGroupName: new("by-hand")})))
 	expectError(t, err, "does not show its tags")
 	expect(t, "transient", true, resource.IsTransient(err))
 }
