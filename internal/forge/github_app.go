@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 	api "github.com/google/go-github/v93/github"
+
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
 // renewBefore is how long before its end a token is replaced.
@@ -42,11 +43,11 @@ func newInstallation(app App, p place, t *transport) (*installation, error) {
 
 // sign reads the key each time, so that it can be rotated.
 func (i *installation) sign(context.Context) (string, error) {
-	pem, err := os.ReadFile(i.KeyFile)
+	pem, err := yamldoc.ReadText(i.KeyFile)
 	if err != nil {
 		return "", fmt.Errorf("the GitHub App's key: %w", err)
 	}
-	key, err := jwt.ParseRSAPrivateKeyFromPEM(withoutBOM(pem))
+	key, err := jwt.ParseRSAPrivateKeyFromPEM(pem)
 	if err != nil {
 		return "", fmt.Errorf("the GitHub App's key: %s is not an RSA private key in PEM form", i.KeyFile)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -102,6 +104,18 @@ func TestWaitsAsLongAsTheForgeAsks(t *testing.T) {
 	} {
 		if got := gaps(t, c.pause, c.code, c.header, c.body); got[0] != c.first || got[1] != c.second {
 			t.Errorf("%s: waited %v, want %s and %s", name, got, c.first, c.second)
+		}
+	}
+}
+
+func TestATokenFileMayHaveAByteOrderMark(t *testing.T) {
+	for name, text := range map[string]string{"UTF-8": "\xef\xbb\xbfab\r\n", "UTF-16": "\xff\xfea\x00b\x00\r\x00\n\x00"} {
+		file := filepath.Join(t.TempDir(), "token")
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if token, err := (Options{TokenFile: file}).token(t.Context()); token != "ab" || err != nil {
+			t.Errorf("%s: got %q, %v", name, token, err)
 		}
 	}
 }

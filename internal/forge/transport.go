@@ -3,19 +3,18 @@ package forge
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/httpclient"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
 const (
@@ -45,45 +44,30 @@ type reply struct {
 }
 
 func newTransport(o Options) (*transport, error) {
-	base := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-		TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 90 * time.Second,
-	}
+	options := httpclient.Options{CAFile: o.CAFile}
 	if o.Proxy != "" {
 		proxy, err := url.Parse(o.Proxy)
 		if err != nil || proxy.Host == "" {
 			return nil, errors.New("the proxy's address is not a URL")
 		}
-		base.Proxy = http.ProxyURL(proxy)
+		options.Proxy = proxy
 	}
-	if o.CAFile != "" {
-		pem, err := os.ReadFile(o.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("the forge's CA: %w", err)
-		}
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			roots = x509.NewCertPool()
-		}
-		if !roots.AppendCertsFromPEM(withoutBOM(pem)) {
-			return nil, fmt.Errorf("the forge's CA: %s holds no PEM certificate", o.CAFile)
-		}
-		base.TLSClientConfig = &tls.Config{RootCAs: roots}
+	base, err := httpclient.NewTransport(options)
+	if err != nil {
+		return nil, fmt.Errorf("the forge's CA: %w", err)
 	}
 	return &transport{base: base, pause: o.WritePause, replies: map[string]reply{}}, nil
 }
-
-func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")) }
 
 // token returns the token as it is now.
 func (o Options) token(context.Context) (string, error) {
 	token, where := o.Token, "the forge's token"
 	if o.TokenFile != "" {
-		data, err := os.ReadFile(o.TokenFile)
+		data, err := yamldoc.ReadText(o.TokenFile)
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", where, err)
 		}
-		token, where = string(withoutBOM(data)), o.TokenFile
+		token, where = string(data), o.TokenFile
 	} else if token == "" {
 		return "", errors.New("the forge needs a credential: set --forge-token-file")
 	}

@@ -6,7 +6,6 @@ package notify
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -20,7 +19,6 @@ import (
 const (
 	queueLength = 1000
 	maxTries    = 8
-	firstPause  = time.Second
 	maxPause    = time.Minute
 	sendTimeout = 10 * time.Second
 	groupEvery  = time.Second
@@ -212,7 +210,7 @@ func fill(events []api.Event, queue <-chan api.Event, size int) []api.Event {
 var errStopping = errors.New("the agent is stopping")
 
 func deliver(ctx context.Context, sink Sink, events []api.Event) error {
-	for try, pause := 1, firstPause; ctx.Err() == nil; try, pause = try+1, 2*pause {
+	for try := 1; ctx.Err() == nil; try++ {
 		one, cancel := context.WithTimeout(ctx, sendTimeout)
 		err := sink.send(one, events)
 		cancel()
@@ -220,7 +218,8 @@ func deliver(ctx context.Context, sink Sink, events []api.Event) error {
 		if !errors.As(err, &again) || try == maxTries {
 			return err
 		}
-		if resource.Sleep(ctx, min(max(pause+rand.N(pause/4), again.after), maxPause)) != nil {
+		pause := resource.Backoff(try+4, maxPause) // about a second at first
+		if resource.Sleep(ctx, min(max(pause, again.after), maxPause)) != nil {
 			return err
 		}
 	}

@@ -10,13 +10,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
-	"strconv"
 	"strings"
 	"syscall"
-	"time"
 	"unicode"
 
+	"github.com/windlass-cd/windlass/internal/httpclient"
 	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
@@ -28,19 +26,20 @@ type endpoint struct {
 }
 
 func newEndpoint(file string) (endpoint, error) {
+	transport, err := httpclient.NewTransport(httpclient.Options{})
+	if err != nil {
+		return endpoint{}, err
+	}
 	// Following a redirect would turn the POST into a GET that seems to succeed.
-	client := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	e := endpoint{file, client}
-	_, err := e.url()
+	_, err = e.url()
 	return e, err
 }
 
 // url reads the file for each message, so that a rotation needs no restart.
 func (e endpoint) url() (string, error) {
-	data, err := os.ReadFile(e.file)
-	if err == nil {
-		data, err = yamldoc.Text(e.file, data)
-	}
+	data, err := yamldoc.ReadText(e.file)
 	if err != nil {
 		return "", fmt.Errorf("reading the URL to notify: %w", err)
 	}
@@ -80,8 +79,7 @@ func (e endpoint) post(ctx context.Context, body []byte) error {
 	}
 	err = fmt.Errorf("the URL in %s answered %d %s", e.file, code, http.StatusText(code))
 	if code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
-		seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After")) // without one, the usual pause
-		return retryable{err, time.Duration(seconds) * time.Second}
+		return retryable{err, httpclient.RetryAfter(resp.Header)}
 	}
 	return err
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/desired"
 	"github.com/windlass-cd/windlass/internal/journal"
@@ -112,11 +114,11 @@ type limits struct {
 type guard struct {
 	limits
 	inner resource.Provider
-	slots chan struct{}
+	slots *semaphore.Weighted
 }
 
 func guarded(p *planner.Planner, l limits) *planner.Planner {
-	limited, slots := *p, make(chan struct{}, diffsAtOnce)
+	limited, slots := *p, semaphore.NewWeighted(diffsAtOnce)
 	limited.Providers = resource.Providers{}
 	for name, provider := range p.Providers {
 		limited.Providers[name] = guard{l, provider, slots}
@@ -193,12 +195,10 @@ func asIfChanged(step resource.Step, id resource.ID, unseen []string) resource.S
 }
 
 func (g guard) ask(ctx context.Context, in resource.Intent) (resource.Step, error) {
-	select {
-	case g.slots <- struct{}{}:
-	case <-ctx.Done():
+	if g.slots.Acquire(ctx, 1) != nil {
 		return resource.Step{}, context.Cause(ctx)
 	}
-	defer func() { <-g.slots }()
+	defer g.slots.Release(1)
 	return g.inner.Diff(ctx, in)
 }
 

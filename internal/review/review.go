@@ -219,8 +219,9 @@ type backoff struct {
 	until    time.Time
 }
 
-func (b *backoff) failed(first time.Duration, err error) {
-	b.until = time.Now().Add(min(first<<min(b.failures, 12), time.Hour))
+func (b *backoff) failed(shortest time.Duration, err error) {
+	pause := resource.Backoff(b.failures+6, time.Hour) // about three seconds at first
+	b.until = time.Now().Add(max(shortest, pause))
 	if limit, ok := errors.AsType[*forge.LimitError](err); ok {
 		b.until = limit.Until
 		return

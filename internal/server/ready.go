@@ -47,8 +47,7 @@ func (r *Readiness) Err() error {
 // failure and now and then; in between it only lists the records' names.
 func (r *Readiness) Run(ctx context.Context) {
 	var read time.Time
-	retry := time.Second
-	for {
+	for failures := 0; ; {
 		whole := r.Err() != nil || time.Since(read) >= rereadInterval
 		err := r.check(ctx, whole)
 		if ctx.Err() != nil {
@@ -57,9 +56,10 @@ func (r *Readiness) Run(ctx context.Context) {
 		r.record(err)
 		pause := checkInterval
 		if err != nil {
-			pause, retry = retry, min(2*retry, checkInterval)
+			pause = resource.Backoff(failures+5, checkInterval) // about a second at first
+			failures++
 		} else if whole {
-			read, retry = time.Now(), time.Second
+			read, failures = time.Now(), 0
 		}
 		if resource.Sleep(ctx, pause) != nil {
 			return

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"hash"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -25,10 +24,7 @@ const (
 
 // readSecrets reads the file for each delivery, so that a rotation needs no restart.
 func readSecrets(file string) ([]string, error) {
-	data, err := os.ReadFile(file)
-	if err == nil {
-		data, err = yamldoc.Text(file, data)
-	}
+	data, err := yamldoc.ReadText(file)
 	if err != nil {
 		return nil, fmt.Errorf("reading the webhook's secret: %w", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 )
 
@@ -38,7 +39,7 @@ type webhook struct {
 	// No limit applies before a delivery is verified, and each outcome has its
 	// own allowance, so that unsigned requests cannot use up the forge's.
 	verified, unverified *rate.Limiter
-	large                chan struct{}
+	large                *semaphore.Weighted
 	logged               *rate.Limiter
 }
 
@@ -47,7 +48,7 @@ func newWebhook(o Options) *webhook {
 		Options:    o,
 		verified:   rate.NewLimiter(deliveriesPerSecond, deliveryBurst),
 		unverified: rate.NewLimiter(deliveriesPerSecond, deliveryBurst),
-		large:      make(chan struct{}, largeTurns),
+		large:      semaphore.NewWeighted(largeTurns),
 		logged:     rate.NewLimiter(rate.Every(10*time.Second), 10),
 	}
 }
@@ -106,12 +107,10 @@ func (h *webhook) verify(r *http.Request) *refusal {
 
 	// CopyN returns no error only if the body has that many bytes.
 	if _, err = io.CopyN(proof, r.Body, smallBody+1); err == nil {
-		select {
-		case h.large <- struct{}{}:
-			defer func() { <-h.large }()
-		default:
+		if !h.large.TryAcquire(1) {
 			return &refusal{http.StatusTooManyRequests, limited, fmt.Errorf("%d bodies of more than %d MiB are being read already", largeTurns, smallBody>>20)}
 		}
+		defer h.large.Release(1)
 		if _, err = io.CopyN(proof, r.Body, maxBody-smallBody); err == nil {
 			return oversize
 		}

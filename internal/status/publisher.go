@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
@@ -33,7 +33,7 @@ const (
 	settledDelay = 250 * time.Millisecond
 	movingDelay  = 5 * time.Second
 	longestDelay = time.Minute
-	firstRetry   = time.Second
+	flushRetry   = 500 * time.Millisecond
 	lastRetry    = 2 * time.Minute
 	// maxEvents bounds what is remembered of each kind while pushes fail.
 	maxEvents = maxPlans
@@ -71,7 +71,7 @@ type Publisher struct {
 	options Options
 	wake    chan struct{}
 	// turn is held during a push.
-	turn chan struct{}
+	turn *semaphore.Weighted
 
 	mu      sync.Mutex
 	latest  *api.Status
@@ -92,7 +92,7 @@ func New(options Options) (*Publisher, error) {
 	if err := apart(options.Branch, options.Tracked); err != nil {
 		return nil, err
 	}
-	return &Publisher{options: options, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1)}, nil
+	return &Publisher{options: options, wake: make(chan struct{}, 1), turn: semaphore.NewWeighted(1)}, nil
 }
 
 // apart refuses to write where the agent reads, since each status would be a
@@ -152,8 +152,9 @@ func (p *Publisher) Err() error {
 func (p *Publisher) Run(ctx context.Context) {
 	for delay := movingDelay; p.gather(ctx, delay); {
 		start := time.Now()
-		for retry := firstRetry; p.push(ctx) != nil; retry = min(2*retry, lastRetry) {
-			if resource.Sleep(ctx, retry/2+rand.N(retry/2)) != nil {
+		for failures := 0; p.push(ctx) != nil; failures++ {
+			pause := resource.Backoff(failures+4, lastRetry) // under a second at first
+			if resource.Sleep(ctx, pause) != nil {
 				return
 			}
 			start = time.Now()
@@ -194,19 +195,17 @@ func (p *Publisher) gather(ctx context.Context, limit time.Duration) bool {
 func (p *Publisher) Flush(ctx context.Context) error {
 	for attempt := 1; ; attempt++ {
 		err := p.push(ctx)
-		if attempt == 3 || !errors.Is(err, source.ErrUnreachable) || resource.Sleep(ctx, firstRetry/2) != nil {
+		if attempt == 3 || !errors.Is(err, source.ErrUnreachable) || resource.Sleep(ctx, flushRetry) != nil {
 			return err
 		}
 	}
 }
 
 func (p *Publisher) push(ctx context.Context) error {
-	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
-	case <-ctx.Done():
+	if p.turn.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
+	defer p.turn.Release(1)
 	u, ok := p.take()
 	if !ok {
 		return nil
