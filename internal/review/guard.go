@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -32,13 +33,26 @@ type reach struct {
 	// targets is set between loads.
 	targets map[resource.Target]bool
 
-	mu    sync.Mutex
-	asked map[read]bool
+	mu sync.Mutex
+	// asked has what the tracked branch has read since periodStart, and askedBefore
+	// what it read in the period before. Older reads are dropped.
+	asked, askedBefore map[read]bool
+	periodStart        time.Time
 }
+
+// readPeriod is far longer than the loader caches a lookup, so the tracked branch
+// repeats each read that it still needs before that read is dropped.
+const readPeriod = 15 * time.Minute
 
 type read struct{ scope, as, apiVersion, kind, namespace, name string }
 
+// allow is called before each load of the tracked branch.
 func (r *reach) allow(base *resource.Desired) {
+	r.mu.Lock()
+	if time.Since(r.periodStart) >= readPeriod {
+		r.asked, r.askedBefore, r.periodStart = map[read]bool{}, r.asked, time.Now()
+	}
+	r.mu.Unlock()
 	r.targets = map[resource.Target]bool{{Name: resource.Local}: true}
 	for _, u := range base.Units {
 		// A unit of a Cluster with a fault has only the cluster's name.
@@ -86,7 +100,7 @@ func (c narrowCluster) Lookup(ctx context.Context, as, apiVersion, kind, namespa
 	if r.trusting.Load() {
 		r.asked[key] = true
 	}
-	allowed := r.asked[key]
+	allowed := r.asked[key] || r.askedBefore[key]
 	r.mu.Unlock()
 	group, _, grouped := strings.Cut(apiVersion, "/")
 	if !grouped {
