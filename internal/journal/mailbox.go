@@ -41,38 +41,14 @@ func (m Mailbox) WatchStatus(ctx context.Context, changed func()) {
 	m.Store.Watch(ctx, statusRecord, changed)
 }
 
-// Publish replaces the status, unless it is the same.
+// Publish replaces the status, unless it is the same. A status that is too large for
+// its record is shortened.
 func (m Mailbox) Publish(ctx context.Context, s *api.Status) error {
 	data, err := packStatus(s)
 	if err != nil {
 		return err
 	}
 	return Replace(ctx, m.Store, statusRecord, data)
-}
-
-// packStatus drops detail, never a unit, until the status fits in one record.
-func packStatus(s *api.Status) ([]byte, error) {
-	data, err := pack(s)
-	if err != nil || len(data) <= MaxRecord {
-		return data, err
-	}
-	brief := *s
-	brief.Units = make(map[api.UnitID]api.UnitStatus, len(s.Units))
-	for id, u := range s.Units {
-		u.Components = nil
-		if u.Plan != nil {
-			plan := *u.Plan
-			plan.Steps = nil
-			for _, step := range u.Plan.Steps {
-				step.Changes = nil
-				plan.Steps = append(plan.Steps, step)
-			}
-			plan.Notes = append([]string{"field changes are left out for size; `windlass plan` shows them"}, plan.Notes...)
-			u.Plan = &plan
-		}
-		brief.Units[id] = u
-	}
-	return pack(&brief)
 }
 
 // Replace writes a record over whatever version it has, unless its data is the same.
