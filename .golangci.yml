@@ -21,11 +21,12 @@ linters:
           files:
             - "**/internal/agent/**"
             - "**/internal/applier/**"
-            - "**/internal/approval/**"
             - "**/internal/drift/**"
+            - "**/internal/gate/**"
             - "**/internal/journal/**"
             - "**/internal/planner/**"
             - "**/internal/resource/**"
+            - "**/internal/unit/**"
           deny:
             - {pkg: k8s.io, desc: the core reaches Kubernetes through the provider interface}
             - {pkg: github.com/aws, desc: the core reaches AWS through the provider interface}

@@ -1,13 +1,15 @@
-// Package agent is the loop: what triggers work on a unit, and which units are
-// worked on when. Commits, watch events, timers and operators' requests only
-// say "look again"; the work always starts from current state.
+// Package agent is the loop. A poller follows the source, a queue decides which units
+// are worked on when, a reconciler works on one unit at a time, and a board has their
+// status. Commits, watch events, timers and operators' requests only say "look again";
+// the work always starts from the current state.
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -17,43 +19,23 @@ import (
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
-
-// Source is where the desired state comes from.
-type Source interface {
-	// Poll returns the newest commit.
-	Poll(ctx context.Context) (string, error)
-	// Follow renders the commit that the agent works from. It is cheap, and returns
-	// the same pointer, if nothing has changed.
-	Follow(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error)
-	// Rendered receives when a unit that was reported as Rendering has finished.
-	Rendered() <-chan struct{}
-	// Load renders another commit.
-	Load(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error)
-	// Since lists the commits after one, which may be empty, up to another, newest first.
-	Since(old, head string) ([]Commit, error)
-}
-
-// Commit is what a commit's trailers ask for, as patterns of unit ids.
-type Commit struct {
-	ID, Author       string
-	Approve, Promote []string
-	// Before is set if the commit does not come after the last head seen. It is
-	// the commit's parent, or the commit itself if it has none.
-	Before string
-}
 
 // Config is an agent's parts and settings.
 type Config struct {
 	Source  Source
 	Planner *planner.Planner
+	// State must be open for writing.
+	State   *journal.Journal
 	Mailbox journal.Mailbox
-	// Connect, if not nil, reaches a cluster that only the state still names.
-	Connect func(context.Context, resource.Target) error
+	// Clusters may be nil.
+	Clusters Clusters
 	// Peers, if not nil, returns the status of the other agents.
 	Peers func(context.Context) (map[string]*api.Status, error)
-	// Leading, if not nil, says whether the lease is still held.
-	Leading func() bool
+	// Leading and CheckAccess are the applier's, and may be nil.
+	Leading     func() bool
+	CheckAccess func(context.Context) error
 	// Trouble, if not nil, returns a problem that status is to show.
 	Trouble func() error
 
@@ -62,128 +44,197 @@ type Config struct {
 	// Once makes Run return when nothing more can happen by itself.
 	Once bool
 
-	// These may be nil. They must not block or call the agent.
+	// These may be nil. They must not block.
 	OnPoll   func(commit string, err error)
 	OnStatus func(*api.Status)
 	OnEvent  func(api.Event)
 	Log      zerolog.Logger
 }
 
-// Agent keeps units equal to a source.
+const (
+	// firstPoll is how long healing waits at the start for a source that hangs.
+	firstPoll = 15 * time.Second
+	// repairEvery is how often the agent checks that no part of its state was deleted.
+	repairEvery = 10 * time.Second
+)
+
+// Agent keeps units equal to a source. It only connects its parts.
 type Agent struct {
-	Config
-	state   *journal.Journal
-	applier *applier.Applier
-	world   atomic.Pointer[planner.World]
-
-	// These each hold one pending signal: for the scheduler, the poll, the
-	// status, and the end of a burst of work.
-	wake, poke, outbox, calm chan struct{}
-	stop                     context.CancelCauseFunc
-	jobs                     sync.WaitGroup
-
-	// mu guards the rest, and every slot.
-	mu    sync.Mutex
-	slots map[api.UnitID]*slot
-	// dirty has the units to look at. They go from noticed through a lane to a job,
-	// or stay behind one that may write the same objects, which busy has.
-	dirty           map[api.UnitID]bool
-	noticed, behind []api.UnitID
-	lanes           map[string]*lane
-	busy            map[resource.ID]bool
-	// waiting has the units that wait for another unit, and watchers, by object,
-	// those that wait for it.
-	waiting  map[api.UnitID]bool
-	watchers map[resource.ID]map[api.UnitID]bool
-	peers    planner.Peers
-	// polled is true once the source has answered, or has had its time to.
-	polled    bool
-	sourceErr error
-	// reload asks for the commit to be loaded again; loading is true until that is done.
-	reload, loading bool
-	// moved is when a unit's attempt last ended.
-	moved time.Time
-	// asked is true once the requests that waited at the start have been read.
-	asked bool
-	// settled turns false with new work and true when all of it is done; looking
-	// at drift leaves it alone, so that idle status does not flicker.
-	settled bool
-	// announced is true once there is a status worth publishing.
-	announced bool
-	// answered lists the requests to delete once the status shows their effect.
-	answered []string
-}
-
-// New makes an agent over the planner's state, which must be open for writing.
-func New(config Config) *Agent {
-	tracking := *config.Planner
-	tracking.Track, config.Planner = true, &tracking
-	a := &Agent{
-		Config: config, state: config.Planner.State,
-		applier: &applier.Applier{Planner: config.Planner, Leading: config.Leading},
-		wake:    make(chan struct{}, 1), poke: make(chan struct{}, 1), outbox: make(chan struct{}, 1), calm: make(chan struct{}, 1),
-		slots: map[api.UnitID]*slot{}, dirty: map[api.UnitID]bool{}, lanes: map[string]*lane{}, busy: map[resource.ID]bool{},
-		waiting: map[api.UnitID]bool{}, watchers: map[resource.ID]map[api.UnitID]bool{},
-	}
-	a.world.Store(planner.NewWorld(a.state.Meta().Head, nil, a.state))
-	return a
+	config    Config
+	head      *head
+	poller    *poller
+	queue     *queue
+	board     *board
+	requests  *requests
+	publisher *publisher
+	// stop ends Run, with its reason.
+	stop context.CancelCauseFunc
 }
 
 var errDone = errors.New("nothing more can happen")
+
+// New makes an agent.
+func New(c Config) *Agent {
+	tracking := *c.Planner
+	tracking.Track = true
+	a := &Agent{config: c, head: &head{state: c.State}, board: newBoard(c.Log, c.OnEvent)}
+	a.head.commit.Store(planner.NewCommit(c.State.Snapshot().Meta().Head, nil, c.State.Snapshot()))
+	a.queue = newQueue(&reconciler{
+		planner: &tracking, state: c.State, clusters: c.Clusters, head: a.head, board: a.board, log: c.Log,
+		applier:  &applier.Applier{Planner: &tracking, State: c.State, Leading: c.Leading, CheckAccess: c.CheckAccess, Log: c.Log},
+		memories: map[api.UnitID]*memory{},
+		onBegin:  a.onBegin, onMove: func() { a.poller.noteMove() }, onDeposed: func(err error) { a.stop(err) },
+	}, a.onIdle)
+	a.poller = &poller{config: c, head: a.head, queue: a.queue, board: a.board, poke: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
+	a.requests = &requests{mailbox: c.Mailbox, state: c.State, head: a.head, queue: a.queue, board: a.board, log: c.Log, done: map[string]bool{}}
+	a.publisher = &publisher{config: c, board: a.board, requests: a.requests}
+	return a
+}
 
 // Run works until ctx ends, the state is lost to another agent, or, with Once,
 // nothing more can happen. Writes in flight are finished before it returns.
 func (a *Agent) Run(ctx context.Context) (*api.Status, error) {
 	run, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	a.stop = stop
-	a.mu.Lock()
-	a.lookAtAll()
-	// What was reported before a restart is no news now. Without it, it is only told again.
-	if last, err := a.Mailbox.Status(ctx); err == nil {
-		for id, s := range a.slots {
-			s.told = last.Units[id].State
-		}
+	a.poller.queueUnits(nil, true)
+	if last, err := a.config.Mailbox.Status(ctx); err == nil {
+		a.board.recall(last)
 	}
-	a.mu.Unlock()
 
-	var helpers sync.WaitGroup
-	helpers.Go(func() { a.follow(run) })
-	helpers.Go(func() { a.serveRequests(run) })
-	helpers.Go(func() { a.publishLoop(run) })
-	for _, provider := range a.Planner.Providers {
-		if w, ok := provider.(resource.Watcher); ok {
-			helpers.Go(func() { w.Watch(run, a.changed) })
-			helpers.Go(func() { a.recheck(run, w) })
-		}
+	var parts sync.WaitGroup
+	start := func(part func(context.Context)) { parts.Go(func() { part(run) }) }
+	polled := make(chan struct{}, 1)
+	start(func(ctx context.Context) { stop(a.poller.run(ctx, func() { signal(polled) })) })
+	start(func(ctx context.Context) { stop(a.publisher.run(ctx)) })
+	start(a.poller.reload)
+	start(a.repair)
+	start(a.recheck)
+	for _, w := range a.watchers() {
+		start(func(ctx context.Context) { w.Watch(ctx, a.changed) })
 	}
-	a.schedule(run)
-	helpers.Wait()
-	a.jobs.Wait()
+	// A request is about the content in git, so it waits for the first poll. No reconcile
+	// starts before the requests are read, so that a pause sent to a stopped agent holds.
+	a.awaitFirstPoll(run, polled)
+	a.requests.run(run, sync.OnceFunc(func() { start(a.queue.run) }))
+	parts.Wait()
 
-	cause := context.Cause(run)
-	switch {
+	switch cause := context.Cause(run); {
 	case errors.Is(cause, errDone):
-		return resource.Retry(ctx, func() (*api.Status, error) { return a.publish(ctx) })
-	case ctx.Err() != nil:
-		return nil, nil
+		return resource.Retry(ctx, func() (*api.Status, error) { return a.publisher.publish(ctx) })
+	case ctx.Err() == nil:
+		return nil, cause
 	}
-	return nil, cause
+	return nil, nil
 }
 
-// World returns the commit that the agent works from, or nil before one was loaded.
-func (a *Agent) World() *planner.World {
-	if w := a.world.Load(); w.Desired != nil {
-		return w
+func (a *Agent) awaitFirstPoll(ctx context.Context, polled <-chan struct{}) {
+	if !a.config.Once {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, firstPoll)
+		defer cancel()
 	}
-	return nil
+	if !await(ctx, polled) {
+		a.board.announce()
+	}
 }
+
+func (a *Agent) onBegin() {
+	a.board.announce()
+	// A unit that waited for one of the attempt's objects can now see who has it.
+	a.queue.locked(a.queue.retryBehind)
+}
+
+func (a *Agent) onIdle() {
+	a.board.settle()
+	if a.config.Once {
+		a.stop(errDone)
+	}
+}
+
+// World returns the commit that the agent works from and its state. Desired is nil
+// until a commit was loaded.
+func (a *Agent) World() planner.World { return a.head.world() }
 
 // Poke makes the agent poll now.
-func (a *Agent) Poke() { signal(a.poke) }
+func (a *Agent) Poke() { signal(a.poller.poke) }
 
 // Refresh makes the agent publish its status, because Trouble has changed.
-func (a *Agent) Refresh() { signal(a.outbox) }
+func (a *Agent) Refresh() { signal(a.board.changed) }
 
+// Reviewed approves the steps that a merged pull request's plan showed, for
+// each unit's content at the merge commit.
+func (a *Agent) Reviewed(ctx context.Context, commit string, steps map[api.UnitID][]unit.ReviewedStep, by string) error {
+	a.config.State.Change(func(tx *journal.Tx) {
+		for id, reviewed := range steps {
+			tx.Edit(id).AddGrant(unit.Grant{Kind: unit.GrantReview, Revision: commit, Reviewed: reviewed, By: by})
+		}
+	})
+	a.Poke()
+	return a.config.State.Sync(ctx)
+}
+
+func (a *Agent) watchers() (watchers []resource.Watcher) {
+	for _, provider := range a.config.Planner.Providers {
+		if w, ok := provider.(resource.Watcher); ok {
+			watchers = append(watchers, w)
+		}
+	}
+	return watchers
+}
+
+// changed is told of an object that may have changed, or of a whole cluster.
+func (a *Agent) changed(id resource.ID) {
+	w := a.World()
+	if id.Kind == "" {
+		a.queue.wake(urgent, slices.DeleteFunc(w.Units(), func(u api.UnitID) bool { return w.State.Meta().Clusters[w.Cluster(u)].Scope != id.Scope })...)
+		return
+	}
+	claims := w.State.Claims(id)
+	a.queue.wake(urgent, cmp.Or(claims.Holder, claims.Owner))
+	a.queue.wakeWatchers(id)
+}
+
+// recheck is the slow full check, which catches what a watch can miss. Even if that is
+// off, it takes deleted objects off the list of what was handed back.
+func (a *Agent) recheck(ctx context.Context) {
+	c := a.config
+	for resource.Sleep(ctx, cmp.Or(c.FullCheck, time.Hour)) == nil {
+		if c.FullCheck > 0 {
+			for _, w := range a.watchers() {
+				w.Recheck(ctx)
+			}
+			a.queue.wake(bulk, a.World().Units()...)
+		}
+		if gone := c.Planner.GoneKept(ctx, c.State.Snapshot()); len(gone) > 0 {
+			c.State.Change(func(tx *journal.Tx) {
+				for _, id := range gone {
+					tx.DropKept(id)
+				}
+			})
+			a.Refresh()
+		}
+	}
+}
+
+// repair writes the state again if a part of it is deleted, which the next start could
+// not do. It looks once more when the agent stops.
+func (a *Agent) repair(ctx context.Context) {
+	for running := true; running; {
+		running = resource.Sleep(ctx, repairEvery) == nil
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		if running {
+			limited = ctx
+		}
+		if damaged, err := a.config.State.Repair(limited); damaged {
+			a.config.Log.Warn().Err(err).Msg("a part of the state was deleted; writing it again")
+			a.Refresh()
+		}
+		cancel()
+	}
+}
+
+// signal leaves one signal in a channel that has room for one.
 func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -191,49 +242,19 @@ func signal(c chan struct{}) {
 	}
 }
 
-// changed is told of an object that may have changed.
-func (a *Agent) changed(id resource.ID) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if claims := a.state.Claims(id); claims.Holder != "" {
-		a.look(claims.Holder)
-	} else if claims.Owner != "" {
-		a.look(claims.Owner)
-	}
-	for unit := range a.watchers[id] {
-		a.look(unit)
+// await waits for a signal, and returns false if ctx ends first.
+func await(ctx context.Context, c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
 	}
 }
 
-// recheck is the slow full check, which catches what a watch can miss.
-func (a *Agent) recheck(ctx context.Context, w resource.Watcher) {
-	for a.FullCheck > 0 && resource.Sleep(ctx, a.FullCheck) == nil {
-		w.Recheck(ctx)
-		a.mu.Lock()
-		a.lookAtAll()
-		a.mu.Unlock()
+func errorText(err error) string {
+	if err == nil {
+		return ""
 	}
-}
-
-// Facts returns what loading a commit needs to know from a state.
-func Facts(state *journal.Journal) resource.Facts {
-	meta := state.Meta()
-	return resource.Facts{
-		Declared: meta.Declared, Key: meta.Key, Output: state.Output, LastValid: state.LastValid(),
-		Installed: func(unit api.UnitID) bool {
-			good := state.Unit(unit).LastGood()
-			return good != nil && good.Digest != planner.Removed
-		},
-	}
-}
-
-// ConnectKnown reaches the clusters that the state remembers, so that their
-// objects can be read even if git no longer names them. One that cannot be
-// reached shows in its units' status.
-func ConnectKnown(ctx context.Context, state *journal.Journal, connect func(context.Context, resource.Target) error) {
-	var wg sync.WaitGroup
-	for _, pin := range state.Meta().Clusters {
-		wg.Go(func() { _ = connect(ctx, pin.Target) })
-	}
-	wg.Wait()
+	return err.Error()
 }

@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,6 +25,8 @@ const (
 	stuck   = "s" // never healthy
 	crashes = "c" // fails for good
 	refused = "r" // the server refuses it
+	// locksOut is a Policy that is healthy, and denies every write to the state.
+	locksOut = good + "-deny"
 )
 
 type object struct {
@@ -32,6 +35,10 @@ type object struct {
 	Marked bool
 	// from is when it can be judged.
 	from time.Time
+	// sick makes it unready although it has not changed.
+	sick bool
+	// run is the run of a hook that made it.
+	run string
 }
 
 // place is a cluster and two stores in memory, which outlive an agent.
@@ -46,6 +53,9 @@ type place struct {
 	// faults is the share of calls that fail, or whose reply is lost.
 	faults float64
 	dice   *rand.Rand
+	// unwritable refuses every write to the state, and outage, if not nil, every request for an object.
+	unwritable bool
+	outage     error
 	// inspect sees each write to an object before it is made, with mu held.
 	inspect func(resource.Step, *object)
 	// stored is told, likewise, of each new head of the state.
@@ -103,7 +113,7 @@ func (p *place) observed(id resource.ID) resource.Observed {
 	live, _ := json.Marshal(o)
 	seen := resource.Observed{Exists: true, UID: o.UID, Marked: o.Marked, Fingerprint: fmt.Sprint(o.Value, o.Marked), Live: live}
 	if !time.Now().Before(o.from) {
-		seen.Health = resource.Health{Ready: strings.HasPrefix(o.Value, good), Failed: strings.HasPrefix(o.Value, crashes)}
+		seen.Health = resource.Health{Ready: strings.HasPrefix(o.Value, good) && !o.sick, Failed: strings.HasPrefix(o.Value, crashes)}
 	}
 	return seen
 }
@@ -115,6 +125,8 @@ type life struct {
 	fuse int
 	dead bool
 	kill func()
+	// retained is what the agent last asked to stay connected to.
+	retained []resource.Target
 }
 
 var errFault = resource.Transient(errors.New("fault"))
@@ -147,7 +159,7 @@ func (l *life) Observe(_ context.Context, resources []*resource.Resource, _ reso
 			seen[i] = l.observed(r.ID)
 			l.observations[r.ID]++
 		}
-		return nil
+		return l.outage
 	})
 	for i := range seen {
 		if err != nil {
@@ -157,7 +169,39 @@ func (l *life) Observe(_ context.Context, resources []*resource.Resource, _ reso
 	return seen
 }
 
-func (l *life) Class(resource.ID) resource.Class { return resource.Class{Watched: true} }
+func (l *life) Class(id resource.ID) resource.Class {
+	return resource.Class{Watched: true, Admission: id.Kind == "Policy"}
+}
+
+// stateRefusal says why the state cannot be written. The caller holds mu.
+func (p *place) stateRefusal() error {
+	if policy := p.objects[policyID]; p.unwritable || policy != nil && policy.Value == locksOut {
+		return errors.New("denied")
+	}
+	return nil
+}
+
+func (l *life) checkAccess(context.Context) error { return l.call(false, l.stateRefusal) }
+
+// setOutage starts or ends an outage, and tells the agent. The caller holds mu.
+func (p *place) setOutage(err error) {
+	p.outage = err
+	p.announce(resource.ID{Provider: resource.Kubernetes, Scope: "scope"})
+}
+
+func (l *life) Connect(context.Context, resource.Target) error { return nil }
+
+func (l *life) Contact(string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.outage
+}
+
+func (l *life) Retain(targets []resource.Target) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.retained = targets
+}
 
 func (l *life) Edges(resources []*resource.Resource) (edges []resource.Edge) {
 	for _, from := range resources {
@@ -224,7 +268,15 @@ func (l *life) Apply(_ context.Context, step resource.Step) (seen resource.Obser
 func (l *life) write(step resource.Step) error {
 	id, want, live := step.ID, wanted(step.Intent), l.objects[step.ID]
 	same := live != nil && live.UID == step.Intent.Have.UID
+	if l.outage != nil {
+		return l.outage
+	}
 	switch step.Action {
+	case api.Run:
+		if live != nil && live.run == step.Intent.Run {
+			return nil
+		}
+		want.UID, want.run = l.next(), step.Intent.Run
 	case api.Delete:
 		if same {
 			for other := range l.objects {
@@ -322,10 +374,15 @@ func (s shelf) Get(_ context.Context, name string) (data []byte, version string,
 
 func (s shelf) Put(_ context.Context, name string, data []byte, version string) (next string, err error) {
 	err = s.do(name != "status", func() error {
-		if s.records[s.prefix+name].version != version {
+		if err := s.stateRefusal(); err != nil && s.prefix == "private/" {
+			return err
+		}
+		old := s.records[s.prefix+name].version
+		if old != version {
 			return journal.ErrConflict
 		}
-		next = s.next()
+		identity, _, _ := strings.Cut(cmp.Or(old, s.next()), "/")
+		next = identity + "/" + s.next()
 		s.records[s.prefix+name] = record{data, next}
 		if strings.HasPrefix(name, "request") {
 			s.announce(resource.ID{})
@@ -369,4 +426,22 @@ func (s shelf) Watch(ctx context.Context, prefix string, changed func()) {
 			return
 		}
 	}
+}
+
+// sharedLog keeps what the agents of one history have logged.
+type sharedLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *sharedLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *sharedLog) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
 }

@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/windlass-cd/windlass/internal/agent"
 	"github.com/windlass-cd/windlass/internal/api"
@@ -33,6 +36,7 @@ func TestModel(t *testing.T) {
 	t.Logf("%d histories: %v", count, seen)
 	// A generator that never reached these would make the checks empty.
 	for _, what := range []string{"create", "update", "adopt", "replace", "delete", "undo", "heal", "crash", "move",
+		"run", "repeated request", "unwritable", "heal while unwritable", "outage", "Degraded",
 		"Healthy", "RolledBack", "Failed", "Invalid", "Blocked", "AwaitingApproval"} {
 		if seen[what] == 0 && count >= 100 && !t.Failed() {
 			t.Errorf("no history had %q", what)
@@ -59,11 +63,15 @@ func id(kind, namespace, name string) resource.ID {
 var (
 	unitIDs     = []api.UnitID{"app/local/a", "app/local/b", "app/local/c"}
 	namespaceID = id("Namespace", "", "ns")
+	policyID    = id("Policy", "", "policy")
 	objectIDs   = []resource.ID{
 		id("Plain", "", "p1"), id("Plain", "", "p2"), id("Plain", "", "p3"), id("Plain", "", "p4"), id("Plain", "ns", "p5"),
 		id("Data", "", "d1"), id("Job", "", "j1"), id("Port", "", "x1"), namespaceID,
 	}
 )
+
+// hookOf names the one hook that a unit may have.
+func hookOf(u api.UnitID) resource.ID { return id("Hook", "", "hook-"+u.Name()) }
 
 // commit is what git has: each unit's objects and their values.
 type commit struct {
@@ -72,6 +80,10 @@ type commit struct {
 	chained, approves bool
 	// broken names a unit that does not render.
 	broken api.UnitID
+	// blocked names a unit whose source does not answer.
+	blocked api.UnitID
+	// cluster names the units' cluster, if that is not the local one.
+	cluster string
 
 	approval   resource.Approval
 	undeclared bool
@@ -79,20 +91,26 @@ type commit struct {
 	forkedAt string
 }
 
-func (c commit) needs(unit api.UnitID) []api.Dependency {
-	if i := slices.Index(unitIDs, unit); c.chained && i > 0 && c.units[unitIDs[i-1]] != nil {
+func (c commit) needs(u api.UnitID) []api.Dependency {
+	if i := slices.Index(unitIDs, u); c.chained && i > 0 && c.units[unitIDs[i-1]] != nil {
 		return []api.Dependency{{Unit: unitIDs[i-1], Wait: api.DependsOn}}
 	}
 	return nil
 }
 
-func (c commit) content(unit api.UnitID) *resource.Content {
+func (c commit) content(u api.UnitID) *resource.Content {
 	var resources []*resource.Resource
-	for id, value := range c.units[unit] {
+	for id, value := range c.units[u] {
 		r := &resource.Resource{ID: id, Body: []byte(strconv.Quote(value))}
 		r.HoldsData, r.RunsOnce, r.PruneBefore = id.Kind == "Data" || id == namespaceID, id.Kind == "Job", id.Kind == "Port"
 		if id == namespaceID {
 			r.Contains, r.Gate = &resource.Contents{Namespace: id.Name}, true
+		}
+		if id.Kind == "Counted" {
+			r.Use = resource.Counted
+		}
+		if id.Kind == "Hook" {
+			r.Hook, r.RunsOnce = resource.PreHook, true
 		}
 		resources = append(resources, r.Seal())
 	}
@@ -107,7 +125,13 @@ type history struct {
 	seen    map[string]int
 	commits []commit
 	gitDown bool
-	story   []string
+	// retryAfter is what git asks for while it is down, and polls has the time of each poll.
+	retryAfter time.Duration
+	polls      []time.Time
+	story      []string
+	// loads counts the loads of each commit.
+	loads map[string]int
+	log   sharedLog
 
 	life   *life
 	agent  *agent.Agent
@@ -123,8 +147,9 @@ func (h *history) say(format string, args ...any) {
 func (h *history) Poll(context.Context) (string, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.polls = append(h.polls, time.Now())
 	if h.gitDown {
-		return "", errors.New("git is down")
+		return "", resource.Throttled(errors.New("git is down"), h.retryAfter)
 	}
 	return strconv.Itoa(len(h.commits) - 1), nil
 }
@@ -138,11 +163,15 @@ func (h *history) Load(_ context.Context, revision string, _ resource.Facts) (*r
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := h.at(revision)
+	h.loads[revision]++
 	d := &resource.Desired{Declared: !c.undeclared}
 	for _, id := range slices.Sorted(maps.Keys(c.units)) {
-		u := &resource.Unit{ID: id, Target: resource.Target{Name: resource.Local}, Scope: "scope", Needs: c.needs(id), Content: c.content(id)}
+		u := &resource.Unit{ID: id, Target: resource.Target{Name: cmp.Or(c.cluster, resource.Local)}, Scope: "scope", Needs: c.needs(id), Content: c.content(id)}
 		if id == c.broken {
 			u.Content, u.Errors = nil, []string{"broken"}
+		}
+		if id == c.blocked {
+			u.Content, u.Blocked = nil, &api.Block{Reason: api.ReasonSourceUnavailable}
 		}
 		d.Units = append(d.Units, u)
 	}
@@ -169,7 +198,7 @@ func (h *history) Since(old, head string) (commits []agent.Commit, _ error) {
 }
 
 func newHistory(t *testing.T, seed uint64, seen map[string]int) *history {
-	h := &history{place: newPlace(seed), t: t, rand: rand.New(rand.NewPCG(seed, 2)), seen: seen, oracle: newOracle()}
+	h := &history{place: newPlace(seed), t: t, rand: rand.New(rand.NewPCG(seed, 2)), seen: seen, loads: map[string]int{}, oracle: newOracle()}
 	h.inspect, h.commits = h.checkWrite, []commit{{units: map[api.UnitID]map[resource.ID]string{}}}
 	h.stored = func() { h.state() }
 	return h
@@ -193,10 +222,32 @@ func play(t *testing.T, seed uint64, seen map[string]int) {
 		}
 	}
 	h.settle()
+	if h.rand.IntN(4) == 0 {
+		h.cutOff()
+	}
 	h.stop()
 	if t.Failed() {
 		t.Logf("replay with WINDLASS_MODEL_SEED=%d WINDLASS_MODEL_HISTORIES=1:\n%s", seed, strings.Join(h.story, "\n"))
 	}
+}
+
+// cutOff makes the cluster unreadable while the agent is idle, and then readable again.
+func (h *history) cutOff() {
+	h.mu.Lock()
+	h.life.fuse = 0
+	h.seen["outage"]++
+	h.setOutage(resource.Transient(errors.New("connection refused")))
+	h.mu.Unlock()
+	h.pass(5 * time.Second)
+	h.mu.Lock()
+	for u, s := range h.status.Units {
+		if s.State == api.Healthy && h.at(h.status.Revision).units[u] != nil {
+			h.violated("%s is Healthy, and cannot be observed", u)
+		}
+	}
+	h.setOutage(nil)
+	h.mu.Unlock()
+	h.settle()
 }
 
 func (h *history) running() *agent.Agent {
@@ -217,9 +268,10 @@ func (h *history) boot() {
 		state, err := journal.Open(ctx, shelf{h.place, l, "private/"}, 0, nil)
 		if err == nil {
 			a := agent.New(agent.Config{
-				Source: h, Planner: &planner.Planner{Providers: resource.Providers{resource.Kubernetes: l}, State: state},
-				Mailbox: journal.Mailbox{Store: shelf{h.place, l, "public/"}}, Interval: 10 * time.Second,
-				OnStatus: func(s *api.Status) { h.locked(l, func() { h.status = s }) },
+				Source: h, Planner: &planner.Planner{Providers: resource.Providers{resource.Kubernetes: l}, Home: "scope"},
+				State: state, Clusters: l, CheckAccess: l.checkAccess,
+				Mailbox: journal.Mailbox{Store: shelf{h.place, l, "public/"}}, Interval: 10 * time.Second, Log: zerolog.New(&h.log),
+				OnStatus: func(s *api.Status) { h.locked(l, func() { h.checkStatus(s) }) },
 				OnEvent:  func(e api.Event) { h.locked(l, func() { h.checkEvent(e) }) },
 			})
 			h.locked(l, func() { h.agent = a })
@@ -266,7 +318,7 @@ func (h *history) pass(d time.Duration) {
 func (h *history) settle() {
 	h.pass(15 * time.Second)
 	h.mu.Lock()
-	h.faults, h.gitDown = 0, false
+	h.faults, h.gitDown, h.unwritable = 0, false, false
 	h.mu.Unlock()
 	for range 20 {
 		h.pass(15 * time.Second)
@@ -296,6 +348,11 @@ func (h *history) act() {
 		h.faults, h.gitDown = 0.2, h.rand.IntN(4) == 0
 		h.say("faults, git down: %v", h.gitDown)
 	}
+	if len(h.commits) > 1 && h.rand.IntN(8) == 0 {
+		h.unwritable = true
+		h.seen["unwritable"]++
+		h.say("the state cannot be written")
+	}
 	switch n := h.rand.IntN(10); {
 	case n < 6 || len(h.commits) == 1:
 		h.push()
@@ -320,13 +377,13 @@ func (h *history) push() {
 		last = pick(h.rand, h.commits) // a revert
 	}
 	c := commit{units: map[api.UnitID]map[resource.ID]string{}, chained: last.chained != (h.rand.IntN(4) == 0), approves: h.rand.IntN(2) == 0}
-	for unit, objects := range last.units {
-		c.units[unit] = maps.Clone(objects)
+	for u, objects := range last.units {
+		c.units[u] = maps.Clone(objects)
 	}
 	for range h.rand.IntN(5) + max(0, 6-3*len(c.units)) {
-		unit, id := pick(h.rand, unitIDs), pick(h.rand, objectIDs)
-		if c.units[unit] == nil {
-			c.units[unit] = map[resource.ID]string{}
+		u, id := pick(h.rand, unitIDs), pick(h.rand, objectIDs)
+		if c.units[u] == nil {
+			c.units[u] = map[resource.ID]string{}
 		}
 		var holder api.UnitID
 		for _, other := range unitIDs {
@@ -336,9 +393,9 @@ func (h *history) push() {
 		}
 		switch n := h.rand.IntN(20); {
 		case holder == "" || n == 0: // new, or rendered differently by two
-			c.units[unit][id] = h.value()
+			c.units[u][id] = h.value()
 			if id.Namespace != "" && h.firstWanter(c, namespaceID) == "" && n > 2 {
-				c.units[unit][namespaceID] = h.value()
+				c.units[u][namespaceID] = h.value()
 			}
 		case n < 8:
 			value := h.value()
@@ -352,22 +409,30 @@ func (h *history) push() {
 		case n < 16: // a move, perhaps with a change
 			value := pick(h.rand, []string{c.units[holder][id], h.value()})
 			delete(c.units[holder], id)
-			c.units[unit][id] = value
+			c.units[u][id] = value
 		case n < 18:
-			c.units[unit][id] = c.units[holder][id]
+			c.units[u][id] = c.units[holder][id]
 		case n < 19:
-			delete(c.units, unit)
+			delete(c.units, u)
 		default:
-			c.broken = unit
+			c.broken = u
+		}
+	}
+	if u := pick(h.rand, unitIDs); c.units[u] != nil {
+		switch h.rand.IntN(6) {
+		case 0, 1:
+			c.units[u][hookOf(u)] = h.value()
+		case 2:
+			delete(c.units[u], hookOf(u))
 		}
 	}
 	h.commits = append(h.commits, c)
 	h.approved = h.approved || c.approves
 	var text []string
-	for _, unit := range slices.Sorted(maps.Keys(c.units)) {
-		text = append(text, string(unit)+":")
-		for _, id := range objectIDs {
-			if value, has := c.units[unit][id]; has {
+	for _, u := range slices.Sorted(maps.Keys(c.units)) {
+		text = append(text, string(u)+":")
+		for _, id := range append(slices.Clip(objectIDs), hookOf(u)) {
+			if value, has := c.units[u][id]; has {
 				text = append(text, id.Name+"="+value)
 			}
 		}
@@ -375,7 +440,7 @@ func (h *history) push() {
 	h.say("commit %d: %s chained=%v approves=%v broken=%q", len(h.commits)-1, text, c.chained, c.approves, c.broken)
 }
 
-// meddle edits, deletes or plants an object by hand.
+// meddle edits, deletes or plants an object by hand, or makes one unready.
 func (h *history) meddle() {
 	id := pick(h.rand, objectIDs[:len(objectIDs)-1])
 	switch live := h.objects[id]; {
@@ -384,6 +449,8 @@ func (h *history) meddle() {
 		h.planted[planted.UID] = true
 		h.set(id, planted)
 	case live == nil:
+	case h.rand.IntN(4) == 0 && id.Kind != "Job":
+		h.set(id, &object{UID: live.UID, Value: live.Value, Marked: live.Marked, sick: !live.sick})
 	case h.rand.IntN(2) == 0 || id.Kind == "Job":
 		h.set(id, nil)
 	default:
@@ -400,6 +467,15 @@ func (h *history) ask() {
 			r.Verb, r.Digest, h.approved = api.VerbApprove, plan.Digest, true
 		}
 	}
+	h.request(r)
+	if h.rand.IntN(3) == 0 {
+		h.seen["repeated request"]++
+		h.request(r)
+	}
+}
+
+// request leaves a request in the mailbox. The caller holds mu.
+func (h *history) request(r api.Request) {
 	h.say("%s %s", r.Verb, r.Unit)
 	if _, err := (journal.Mailbox{Store: shelf{place: h.place, prefix: "public/"}}).Send(context.Background(), r); err != nil {
 		h.t.Error(err)

@@ -15,72 +15,83 @@ import (
 // replanEvery is how often an observer plans a commit that it has planned before.
 const replanEvery = 30 * time.Second
 
-// Observe is the agent with its hands tied: it reports, through OnStatus alone,
-// what it would change. read returns the state, which another agent may be
-// writing; the planner's own is not used.
+// Observe runs a read-only agent: it reports, through OnStatus alone, what it would
+// change. read returns the state, which another agent may be writing, and takes the
+// place of Config.State.
 func Observe(ctx context.Context, c Config, read func(context.Context) (*journal.Journal, error)) (*api.Status, error) {
 	var status *api.Status
 	var planned time.Time
-	var state *journal.Journal
-	for {
-		head, err := c.Source.Poll(ctx)
-		if err == nil && (status == nil || head != status.Revision || time.Since(planned) > replanEvery) {
-			var fresh *journal.Journal
-			// With no stored state each reading has a new key, and so new digests.
-			if fresh, err = read(ctx); err == nil && (state == nil || fresh.Meta().Head != "") {
-				state = fresh
-			}
-			var next *api.Status
-			if err == nil {
-				next, err = survey(ctx, c, state, head)
-			}
-			if err == nil {
-				status, planned = next, time.Now()
-				c.OnStatus(status)
-			}
+	var state *journal.Snapshot
+	look := func() error {
+		revision, err := c.Source.Poll(ctx)
+		if err != nil || status != nil && status.Settled && revision == status.Revision && time.Since(planned) < replanEvery {
+			return err
 		}
-		if c.Once {
+		fresh, err := read(ctx)
+		if err != nil {
+			return err
+		}
+		// With no stored state each reading has a new key, and so new digests.
+		if state == nil || fresh.Snapshot().Meta().Head != "" {
+			state = fresh.Snapshot()
+		}
+		next, err := survey(ctx, c, state, revision)
+		if err == nil {
+			status, planned = next, time.Now()
+			c.OnStatus(status)
+		}
+		return err
+	}
+	for {
+		err := look()
+		if c.Once && (err != nil || status.Settled) {
 			return status, err
 		}
 		if err != nil && ctx.Err() == nil {
 			c.Log.Error().Err(err).Msg("cannot plan; will try again")
 		}
-		if resource.Sleep(ctx, c.Interval) != nil {
+		select {
+		case <-ctx.Done():
 			return nil, nil
+		case <-c.Source.Rendered():
+		case <-time.After(max(c.Interval, resource.RetryAfter(err))):
 		}
 	}
 }
 
-func survey(ctx context.Context, c Config, state *journal.Journal, head string) (*api.Status, error) {
-	if c.Connect != nil {
-		ConnectKnown(ctx, state, c.Connect)
+func survey(ctx context.Context, c Config, state *journal.Snapshot, revision string) (*api.Status, error) {
+	if c.Clusters != nil {
+		ConnectKnown(ctx, state, c.Clusters)
 	}
-	desired, err := c.Source.Follow(ctx, head, Facts(state))
+	desired, err := c.Source.Follow(ctx, revision, state.Facts())
 	if err != nil {
 		return nil, err
 	}
-	p, w := *c.Planner, planner.NewWorld(head, desired, state)
-	p.State = state
-	plan, err := p.Preview(ctx, w)
+	w := planner.NewWorld(revision, desired, state)
+	surveys, err := c.Planner.Survey(ctx, w, w.Units())
 	if err != nil {
 		return nil, err
 	}
-	units := map[api.UnitID]api.UnitStatus{}
-	for _, id := range w.Units() {
-		s := recorded(w, state, id)
-		s.State = api.Healthy
+	units, settled := map[api.UnitID]api.UnitStatus{}, true
+	for _, found := range surveys {
+		id := found.Plan.ID
+		s := withDigest(w.Record(id).Summary(w.Desire(id)), state, w.Record(id))
+		switch spec := w.Spec(id); {
+		case spec != nil && spec.Rendering:
+			s.State, s.Reason, settled = api.Progressing, api.ReasonRendering, false
+		case len(found.Plan.Errors) > 0:
+			s.State, s.Reason, s.Plan, s.Message = api.Invalid, api.ReasonInvalid, &found.Plan, strings.Join(found.Plan.Errors, "\n")
+		case !found.InSync():
+			s.State, s.Reason, s.Plan = api.Drifted, api.ReasonReadOnly, &found.Plan
+			s.Message = fmt.Sprintf("differs from git by %d steps, which a read-only agent does not take", len(found.Plan.Steps))
+		case found.NotReady != "":
+			s.State, s.Reason, s.Message = api.Degraded, api.ReasonNotReady, found.NotReady
+		default:
+			s.State = api.Healthy
+		}
 		units[id] = s
 	}
-	for _, u := range plan.Units {
-		s := units[u.ID]
-		s.State, s.Reason, s.Plan = api.Drifted, "ReadOnly", &u
-		s.Message = fmt.Sprintf("differs from git by %d steps, which a read-only agent does not take", len(u.Steps))
-		if len(u.Errors) > 0 {
-			s.State, s.Reason, s.Message = api.Invalid, "Invalid", strings.Join(u.Errors, "\n")
-		}
-		units[u.ID] = s
-	}
-	status := document(w, state, units)
-	status.Settled = true
+	status := document(w, units)
+	status.Settled = settled
 	return status, nil
 }

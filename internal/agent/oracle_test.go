@@ -10,6 +10,7 @@ import (
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // oracle is what the model's checks remember of a history.
@@ -21,7 +22,7 @@ type oracle struct {
 	approved bool
 	owners   map[resource.ID]api.UnitID
 
-	durable *journal.Journal
+	durable *journal.Snapshot
 	version string
 }
 
@@ -35,15 +36,17 @@ func (h *history) violated(format string, args ...any) {
 }
 
 // state is what a restart would find.
-func (h *history) state() *journal.Journal {
+func (h *history) state() *journal.Snapshot {
 	if version := h.records["private/head"].version; version != h.version || h.durable == nil {
-		stored, err := journal.Read(context.Background(), shelf{place: h.place, prefix: "private/"})
+		read, err := journal.Read(context.Background(), shelf{place: h.place, prefix: "private/"})
 		if err != nil {
 			h.violated("the state cannot be read: %v", err)
 			return h.durable
 		}
+		stored := read.Snapshot()
+		h.checkRollbacks(stored)
 		h.durable, h.version = stored, version
-		for _, rec := range stored.Units() {
+		for _, rec := range stored.Records() {
 			for _, g := range rec.Good {
 				h.wasGood[string(rec.ID)+g.Content.Digest] = true
 			}
@@ -59,6 +62,31 @@ func (h *history) state() *journal.Journal {
 		}
 	}
 	return h.durable
+}
+
+// checkRollbacks: a rollback that is repeated before it has arrived keeps its target.
+func (h *history) checkRollbacks(stored *journal.Snapshot) {
+	for _, rec := range stored.Records() {
+		if h.durable == nil || rec.Rollback == nil {
+			continue
+		}
+		was, now := h.durable.Record(rec.ID).Rollback, rec.Rollback
+		if was != nil && was.From == now.From && was.To != now.To && rec.FindGood(was.To) > 0 {
+			h.violated("a second rollback of %s changed its target", rec.ID)
+		}
+	}
+}
+
+// checkStatus: a status that admits no error tells nothing that a restart would not find.
+func (h *history) checkStatus(s *api.Status) {
+	h.status = s
+	if len(s.Errors) > 0 || h.t.Failed() || len(s.Units) > len(unitIDs) {
+		return
+	}
+	stored, _ := strconv.Atoi(h.state().Meta().Head)
+	if told, _ := strconv.Atoi(s.Revision); told > stored {
+		h.violated("the status is %s at commit %d, and the state is at %d", s.State, told, stored)
+	}
 }
 
 func valueOf(r *resource.Resource) (value string) {
@@ -101,30 +129,56 @@ func (h *history) checkWrite(step resource.Step, live *object) {
 	h.seen[string(step.Action)]++
 	key := fmt.Sprint(step.Action, step.ID, step.Intent.Have.UID, "")
 	withValue := fmt.Sprint(step.Action, step.ID, step.Intent.Have.UID, want.Value)
-	switch {
+	// Healing and unlocking go on from what the agent knows, even if that cannot be stored.
+	known := h.agent.World().State
+	switch holder := known.Record(known.Claims(step.ID).Holder); {
+	case step.Action == api.Run:
+		if !h.planned[key] && !h.planned[withValue] || !slices.ContainsFunc(h.state().Attempting(), func(rec *unit.Record) bool { return rec.Hooks[step.ID].Resource != nil }) {
+			h.violated("the hook %s runs, and is in no plan or no open attempt", step.ID)
+		}
+	case step.Action == api.Forget && h.state().Record(claims.Owner).Forgotten != nil:
+	case holder.Failure != nil && holder.Failure.Reason == api.ReasonLockedOut:
+		if claims.Holder != holder.ID {
+			h.violated("%s %s unlocks, and no stored attempt has its prior state", step.Action, step.ID)
+		}
 	case step.Action == api.Delete || step.Action == api.Forget:
-		if !h.planned[key] && !claims.Entry.Undone {
+		if !h.planned[key] && !claims.Entry.Undone && step.Kind != "Hook" {
 			h.violated("%s %s was in no plan", step.Action, step.ID)
 		}
 		if step.Action == api.Delete && live != nil && live.UID == step.Intent.Have.UID {
 			h.checkDelete(step, live, claims)
 		}
-	case claims.Holder == "":
+	case claims.Holder == "" || holder.ID == "":
 		h.seen["heal"]++
-		good := h.state().Unit(claims.Owner).LastGood().Find(step.ID)
+		if h.unwritable {
+			h.seen["heal while unwritable"]++
+		}
+		claims = known.Claims(step.ID)
+		good := known.Record(claims.Owner).LastGood().Find(step.ID)
 		if good == nil && claims.Entry.Fate == "" {
-			good = claims.Entry.Resource // on its way to another unit
+			good = claims.Entry.Resource // on its way to another u
 		}
 		if good == nil || valueOf(good) != want.Value || good.RunsOnce {
 			h.violated("%s %s is in no open attempt, and does not heal", step.Action, step.ID)
 		}
-	case h.state().Unit(claims.Holder).Attempt.Phase == journal.Undoing:
+	case h.state().Record(claims.Holder).Attempt.Phase == unit.Undoing:
 		h.seen["undo"]++
 		if !step.Intent.Undo || step.Intent.Want.RunsOnce && step.Action != api.Update {
 			h.violated("%s %s is no way to undo", step.Action, step.ID)
 		}
 	case !h.planned[key] && !h.planned[withValue]:
 		h.violated("%s %s to %s was in no plan", step.Action, step.ID, want.Value)
+	default:
+		h.checkHookRan(h.state().Record(claims.Holder), step)
+	}
+}
+
+// checkHookRan: new content is written only after its pre hook has succeeded.
+func (h *history) checkHookRan(rec *unit.Record, step resource.Step) {
+	content, hook := rec.Attempt.Content, hookOf(rec.ID)
+	wasGood := slices.ContainsFunc(rec.Good, func(g unit.Good) bool { return g.Content.Objects == content.Objects })
+	if content.Find(hook) != nil && !wasGood && !rec.Attempt.Quiet && rec.Hooks[hook].Succeeded != content.Objects {
+		h.violated("%s %s comes before the hook of %s has succeeded", step.Action, step.ID, rec.ID)
 	}
 }
 
@@ -142,7 +196,7 @@ func (h *history) checkDelete(step resource.Step, live *object, claims journal.C
 	case step.Intent.Want.HoldsData && (!h.approved || claims.Entry.Undone):
 		h.violated("%s holds data, and is deleted without approval", step.ID)
 	}
-	for _, keeper := range h.state().Keepers(step.ID) {
+	for _, keeper := range h.state().Claims(step.ID).Keepers {
 		if keeper != owner || !makesWay {
 			h.violated("%s is deleted, and is in the last good content of %s", step.ID, keeper)
 		}
@@ -154,14 +208,14 @@ func (h *history) checkDelete(step resource.Step, live *object, claims journal.C
 	}
 	// Making way is part of an attempt, which can undo it.
 	w := h.agent.World()
-	if w == nil || makesWay {
+	if w.Desired == nil || makesWay || step.Kind == "Hook" {
 		return
 	}
-	c, hold := h.at(w.Revision), h.state().Unit(owner).Hold
-	for unit, objects := range c.units {
+	c, rec := h.at(w.Revision), h.state().Record(owner)
+	for u, objects := range c.units {
 		_, wants := objects[step.ID]
-		if wants && unit != c.broken && (unit != owner || !claims.Entry.Undone && hold == nil) {
-			h.violated("%s is deleted, and %s wants it in commit %s", step.ID, unit, w.Revision)
+		if wants && u != c.broken && (u != owner || !claims.Entry.Undone && rec.Failure == nil && rec.Rollback == nil) {
+			h.violated("%s is deleted, and %s wants it in commit %s", step.ID, u, w.Revision)
 		}
 	}
 	if c.units[c.broken] != nil && !claims.Entry.Undone {
@@ -175,26 +229,27 @@ func (h *history) checkSettled(s *api.Status) {
 	h.say("settled")
 	for id, live := range h.objects {
 		claims := state.Claims(id)
-		if live.Marked && claims.Owner == "" && claims.Holder == "" {
+		started := slices.ContainsFunc(state.Records(), func(rec *unit.Record) bool { return rec.Hooks[id].Resource != nil })
+		if live.Marked && claims.Owner == "" && claims.Holder == "" && !started && !slices.ContainsFunc(state.Meta().Kept, func(k journal.Kept) bool { return k.ID == id }) {
 			h.violated("%s is an orphan", id)
 		}
 	}
-	for unit := range c.units {
-		if _, reported := s.Units[unit]; !reported {
-			h.violated("%s has no status", unit)
+	for u := range c.units {
+		if _, reported := s.Units[u]; !reported {
+			h.violated("%s has no status", u)
 		}
 	}
-	for unit, status := range s.Units {
+	for u, status := range s.Units {
 		h.seen[string(status.State)]++
-		rec := state.Unit(unit)
+		rec := state.Record(u)
 		switch {
 		case status.State == api.Progressing:
-			h.violated("%s is still Progressing: %s %s", unit, status.Reason, status.Message)
+			h.violated("%s is still Progressing: %s %s", u, status.Reason, status.Message)
 		case status.State == api.Failed || status.State == api.Paused:
 		case rec.Attempt != nil:
 			// It waits for what was deleted under it, or for a unit that is Failed.
 			if status.State == api.Healthy || status.State == api.RolledBack {
-				h.violated("%s is %s with an open attempt", unit, status.State)
+				h.violated("%s is %s with an open attempt", u, status.State)
 			}
 		default:
 			h.checkUnit(c, rec, status)
@@ -202,7 +257,7 @@ func (h *history) checkSettled(s *api.Status) {
 	}
 }
 
-func (h *history) checkUnit(c commit, rec *journal.Unit, status api.UnitStatus) {
+func (h *history) checkUnit(c commit, rec *unit.Record, status api.UnitStatus) {
 	good := rec.LastGood()
 	if _, inGit := c.units[rec.ID]; status.State == api.Healthy && inGit && (good == nil || good.Digest != c.content(rec.ID).Digest) {
 		h.violated("%s is Healthy, and not at its new content", rec.ID)
@@ -210,7 +265,7 @@ func (h *history) checkUnit(c commit, rec *journal.Unit, status api.UnitStatus) 
 	for _, id := range objectIDs {
 		r, live, claims := good.Find(id), h.objects[id], h.state().Claims(id)
 		if claims.Holder != "" {
-			continue // lent to a unit that is Failed or Paused
+			continue // lent to a u that is Failed or Paused
 		}
 		if r != nil && claims.Owner == "" && status.State == api.Healthy && !r.RunsOnce && h.firstWanter(c, id) == rec.ID {
 			h.violated("%s is Healthy, and no one owns its %s", rec.ID, id)
@@ -225,7 +280,10 @@ func (h *history) checkUnit(c commit, rec *journal.Unit, status api.UnitStatus) 
 			} else if live != nil && live.Marked && !h.mayStay(c, rec, id) {
 				h.violated("%s of %s should have been deleted: %s", id, rec.ID, status.Pending)
 			}
-		case r.RunsOnce || homeless:
+		case r.RunsOnce:
+		case status.State == api.Healthy && !h.observed(id).Health.Ready:
+			h.violated("%s is Healthy, and its %s is %v, which is not ready", rec.ID, id, live)
+		case homeless:
 		case live == nil || live.Value != valueOf(r) || !live.Marked:
 			h.violated("%s is %s, and its %s is %v, not %s", rec.ID, status.State, id, live, valueOf(r))
 		}
@@ -233,9 +291,9 @@ func (h *history) checkUnit(c commit, rec *journal.Unit, status api.UnitStatus) 
 }
 
 func (h *history) firstWanter(c commit, id resource.ID) api.UnitID {
-	for _, unit := range unitIDs {
-		if _, wants := c.units[unit][id]; wants {
-			return unit
+	for _, u := range unitIDs {
+		if _, wants := c.units[u][id]; wants {
+			return u
 		}
 	}
 	return ""
@@ -243,12 +301,12 @@ func (h *history) firstWanter(c commit, id resource.ID) api.UnitID {
 
 // mayStay lists, independently of the planner, the reasons for which an object
 // that left its unit is still there.
-func (h *history) mayStay(c commit, rec *journal.Unit, id resource.ID) bool {
+func (h *history) mayStay(c commit, rec *unit.Record, id resource.ID) bool {
 	if id.Kind == "Data" || id == namespaceID || c.units[c.broken] != nil || h.firstWanter(c, id) != "" {
 		return true
 	}
-	for unit, other := range h.status.Units {
-		if other.State != api.Healthy && (unit != rec.ID || !rec.Inventory[id].Undone) {
+	for u, other := range h.status.Units {
+		if other.State != api.Healthy && (u != rec.ID || !rec.Inventory[id].Undone) {
 			return true
 		}
 	}

@@ -2,86 +2,70 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
-const (
-	// keptRequests is how many requests are remembered, so that a crash before
-	// one is deleted does not carry it out twice.
-	keptRequests = 100
-	// A refusal that no one has collected by then is deleted.
-	refusalLife = time.Hour
-)
+// refusalLife is how long a refusal waits for its sender to collect it.
+const refusalLife = time.Hour
 
-// serveRequests carries out operators' requests as they arrive. No job starts
-// before the first reading, so that a pause sent to a stopped agent holds.
-func (a *Agent) serveRequests(ctx context.Context) {
+// requests carries out what operators ask.
+type requests struct {
+	mailbox journal.Mailbox
+	state   *journal.Journal
+	head    *head
+	queue   *queue
+	board   *board
+	log     zerolog.Logger
+
+	mu sync.Mutex
+	// done has the requests to delete once a status shows their effect.
+	done map[string]bool
+}
+
+// run serves requests as they arrive, and calls caughtUp after each full reading.
+func (rs *requests) run(ctx context.Context, caughtUp func()) {
 	arrived := make(chan struct{}, 1)
 	var watch sync.WaitGroup
 	defer watch.Wait()
-	watch.Go(func() { a.Mailbox.WatchRequests(ctx, func() { signal(arrived) }) })
-	for failures := 0; ; {
-		err := a.awaitPoll(ctx)
+	watch.Go(func() { rs.mailbox.WatchRequests(ctx, func() { signal(arrived) }) })
+	for failures := 0; ctx.Err() == nil; {
+		err := rs.serveAll(ctx)
 		if err == nil {
-			err = a.serveAll(ctx)
-		}
-		if err != nil {
-			if failures++; failures == 5 && ctx.Err() == nil {
-				a.Log.Warn().Err(err).Msg("cannot read operators' requests; will try again")
-			}
-			if resource.Sleep(ctx, resource.Backoff(failures, 10*time.Second)) != nil {
-				return
-			}
+			failures = 0
+			caughtUp()
+			await(ctx, arrived)
 			continue
 		}
-		failures = 0
-		a.mu.Lock()
-		a.asked = true
-		signal(a.wake)
-		a.mu.Unlock()
-		select {
-		case <-ctx.Done():
-			return
-		case <-arrived:
+		failures++
+		if failures == 5 && ctx.Err() == nil {
+			rs.log.Warn().Err(err).Msg("cannot read operators' requests; will try again")
 		}
+		_ = resource.Sleep(ctx, resource.Backoff(failures, 10*time.Second)) // the loop notices the end
 	}
 }
 
-// awaitPoll waits for the first poll, since a request is about the content in git.
-func (a *Agent) awaitPoll(ctx context.Context) error {
-	for {
-		a.mu.Lock()
-		polled := a.polled
-		a.mu.Unlock()
-		if polled {
-			return nil
-		}
-		if err := resource.Sleep(ctx, 10*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-func (a *Agent) serveAll(ctx context.Context) error {
-	requests, err := a.Mailbox.Requests(ctx)
-	for _, r := range requests {
+func (rs *requests) serveAll(ctx context.Context) error {
+	waiting, err := rs.mailbox.Requests(ctx)
+	for _, r := range waiting {
 		if r.Refusal == "" {
-			if refusal := a.serve(r); refusal != nil {
-				a.Log.Warn().Str("unit", r.Unit).Str("by", r.By).Err(refusal).Msgf("refused %s", r.Verb)
-				err = a.Mailbox.Refuse(ctx, r, refusal.Error())
+			if refusal := rs.serve(r, waiting); refusal != nil {
+				rs.log.Warn().Str("unit", r.Unit).Str("by", r.By).Err(refusal).Msgf("refused %s", r.Verb)
+				err = rs.mailbox.Refuse(ctx, r, refusal.Error())
 			}
 		} else if time.Since(r.Time) > refusalLife {
-			err = a.Mailbox.Remove(ctx, r.Name)
+			err = rs.mailbox.Remove(ctx, r.Name)
 		}
 		if err != nil {
 			break
@@ -90,199 +74,97 @@ func (a *Agent) serveAll(ctx context.Context) error {
 	return err
 }
 
-// serve carries out one request, or returns why not.
-func (a *Agent) serve(r api.Request) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !slices.Contains(a.state.Meta().Requests, r.Name) {
-		var units []api.UnitID
-		for id := range a.slots {
-			if string(id) == r.Unit || (r.Verb == api.VerbPause || r.Verb == api.VerbResume) && id.Matches(r.Unit) {
-				units = append(units, id)
+// serve carries out one request, or returns why not. The state names it for as long
+// as it is in the mailbox, so that it is carried out once.
+func (rs *requests) serve(r api.Request, waiting []api.Request) error {
+	if !slices.Contains(rs.state.Snapshot().Meta().Requests, r.Name) {
+		defer rs.queue.hold()()
+		takesPattern := r.Verb == api.VerbPause || r.Verb == api.VerbResume
+		all := takesPattern && r.Unit == "*"
+		var ids []api.UnitID
+		err := rs.state.Try(func(tx *journal.Tx) error {
+			w := planner.World{Commit: rs.head.commit.Load(), State: tx.Before}
+			ids = slices.DeleteFunc(w.Units(), func(id api.UnitID) bool { return string(id) != r.Unit && (!takesPattern || !id.Matches(r.Unit)) })
+			if len(ids) == 0 && !all {
+				return fmt.Errorf("no unit is named %s", r.Unit)
 			}
-		}
-		if len(units) == 0 && r.Unit != "*" {
-			return fmt.Errorf("no unit is named %s", r.Unit)
-		}
-		// A request that is refused interrupts nothing.
-		if _, err := a.edits(r, units); err != nil {
-			return err
-		}
-		defer a.halt(units)()
-		edits, err := a.edits(r, units)
+			for _, id := range ids {
+				if err := rs.edit(tx.Edit(id), w, r); err != nil {
+					return fmt.Errorf("%s: %w", id, err)
+				}
+			}
+			meta := tx.Meta()
+			meta.Requests = append(slices.DeleteFunc(slices.Clone(meta.Requests), func(name string) bool {
+				return !slices.ContainsFunc(waiting, func(o api.Request) bool { return o.Name == name })
+			}), r.Name)
+			if all && r.Verb == api.VerbPause {
+				meta.PauseAll = new(pauseOf(r))
+			} else if all {
+				meta.PauseAll = nil
+			}
+			return nil
+		})
 		if err != nil {
 			return err
 		}
-		a.state.Change(func(tx *journal.Tx) {
-			for i, id := range units {
-				edits[i](tx.Edit(id))
-			}
-			meta := tx.Meta()
-			meta.Requests = append(meta.Requests[max(0, len(meta.Requests)-keptRequests+1):], r.Name)
-			if r.Unit == "*" {
-				if meta.PauseAll = nil; r.Verb == api.VerbPause {
-					meta.PauseAll = pauseOf(r)
-				}
-			}
-		})
-		a.Log.Info().Str("unit", r.Unit).Str("by", r.By).Str("reason", r.Reason).Msg(string(r.Verb))
-		a.unsettle()
+		rs.log.Info().Str("unit", r.Unit).Str("by", r.By).Str("reason", r.Reason).Msg(string(r.Verb))
+		rs.board.unsettle()
+		rs.queue.interrupt(ids)
 	}
-	if !slices.Contains(a.answered, r.Name) {
-		a.answered = append(a.answered, r.Name)
-	}
-	signal(a.outbox)
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.done[r.Name] = true
+	signal(rs.board.changed)
 	return nil
 }
 
-// halt stops the units' jobs, and keeps them stopped until release is called.
-// It lets go of mu while it waits.
-func (a *Agent) halt(units []api.UnitID) (release func()) {
-	var jobs []*job
-	for _, id := range units {
-		s := a.slots[id]
-		s.halted = true
-		if s.job != nil {
-			s.job.cancel(resource.ErrAbandoned)
-			jobs = append(jobs, s.job)
-		}
-	}
-	a.mu.Unlock()
-	for _, j := range jobs {
-		<-j.done
-	}
-	a.mu.Lock()
-	return func() {
-		for _, id := range units {
-			a.slots[id].halted = false
-		}
-		a.look(units...)
-		a.lookAtWaiting("")
-	}
-}
-
-func (a *Agent) edits(r api.Request, units []api.UnitID) ([]func(*journal.Unit), error) {
-	edits := make([]func(*journal.Unit), len(units))
-	for i, id := range units {
-		var err error
-		if edits[i], err = a.edit(r, a.world.Load(), a.state.Unit(id)); err != nil {
-			return nil, fmt.Errorf("%s: %w", id, err)
-		}
-	}
-	return edits, nil
-}
-
-// edit returns what a request does to one unit's record.
-func (a *Agent) edit(r api.Request, w *planner.World, rec *journal.Unit) (func(*journal.Unit), error) {
-	content := w.Committed(rec.ID)
+// edit makes the transition that a request asks for.
+func (rs *requests) edit(rec *unit.Record, w planner.World, r api.Request) error {
+	desired := w.Desire(rec.ID)
 	switch r.Verb {
 	case api.VerbApprove:
-		if plan := a.slots[rec.ID].found.awaiting; a.asked && plan != nil && plan.Digest != r.Digest {
-			return nil, fmt.Errorf("the plan that waits is %s, not %s; look at it again", plan.Digest, r.Digest)
+		if s := rs.board.status(rec.ID); s.Plan != nil && s.Pause == nil && s.Plan.Digest != r.Digest {
+			return fmt.Errorf("the plan that waits is %s, not %s; look at it again", s.Plan.Digest, r.Digest)
 		}
-		return granting(w, rec, journal.Grant{Kind: journal.GrantPlan, Plan: r.Digest, By: r.By})
+		return rec.Permit(desired, unit.Grant{Kind: unit.GrantPlan, Plan: r.Digest, By: r.By}, w.Pending(rec.ID))
 	case api.VerbPromote:
-		return granting(w, rec, journal.Grant{Kind: journal.GrantPromotion, By: r.By})
-	case api.VerbRetry:
-		return retry, nil
+		return rec.Permit(desired, unit.Grant{Kind: unit.GrantPromotion, By: r.By}, w.Pending(rec.ID))
 	case api.VerbRollback:
-		return rollback(r, w, rec)
-	case api.VerbPause:
-		return func(u *journal.Unit) { u.Pause = pauseOf(r) }, nil
+		return rec.RollBack(desired, r)
 	case api.VerbResume:
-		if u := w.Unit(rec.ID); u != nil && u.Disabled && r.Unit == string(rec.ID) {
-			return nil, errors.New("its Environment is disabled in git; change that instead")
-		}
-		return func(u *journal.Unit) {
-			if !r.OnChange || u.Pause == nil {
-				u.Pause = nil
-				return
-			}
-			pause := *u.Pause
-			pause.UntilChange = true
-			u.Pause, u.PausedAt = &pause, current(content, rec)
-		}, nil
+		return rec.Resume(desired, r)
+	case api.VerbRetry:
+		rec.Retry()
+	case api.VerbPause:
+		rec.Pause(pauseOf(r))
 	case api.VerbForget:
-		return func(u *journal.Unit) {
-			// Otherwise a unit that is still in git would adopt everything again at once.
-			u.Forgetting, u.Pause = true, pauseOf(r)
-			u.Pause.Reason = "its objects were handed back; remove it from git, or resume it to adopt them again"
-		}, nil
+		rec.Forget(r)
+	default:
+		return fmt.Errorf("this agent does not know the command %q", r.Verb)
 	}
-	return nil, fmt.Errorf("this agent does not know the command %q", r.Verb)
+	return nil
 }
 
-func pauseOf(r api.Request) *api.Pause {
-	return &api.Pause{By: r.By, Reason: r.Reason, Since: r.Time.Truncate(time.Second)}
+func pauseOf(r api.Request) api.Pause {
+	return api.Pause{By: r.By, Reason: r.Reason, Since: r.Time.Truncate(time.Second)}
 }
 
-func granting(w *planner.World, rec *journal.Unit, g journal.Grant) (func(*journal.Unit), error) {
-	if goal := w.Goal(rec.ID); goal.Content != nil {
-		if !w.Changes(rec.ID, goal) {
-			return nil, errors.New("it has no change that waits")
-		}
-		g.Content = goal.Content.Digest
-	} else if g.Revision = w.Revision; w.Desired != nil || g.Revision == "" {
-		return nil, errors.New("it has no valid content")
-	}
-	return func(u *journal.Unit) { u.Grants = append(u.Grants, g) }, nil
+// answered lists the requests that have been carried out and are not deleted yet.
+func (rs *requests) answered() []string {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return slices.Sorted(maps.Keys(rs.done))
 }
 
-func retry(u *journal.Unit) {
-	u.Release()
-	if u.Attempt != nil {
-		u.Attempt.Reopen()
-	}
-	for _, fight := range u.Fights {
-		if e, owned := u.Inventory[fight.ID]; owned {
-			e.Fingerprint = "" // so that it is compared again
-			u.Inventory[fight.ID] = e
+// remove deletes requests, which tells their senders that they were carried out.
+func (rs *requests) remove(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if err := rs.mailbox.Remove(ctx, name); err != nil {
+			return err
 		}
+		rs.mu.Lock()
+		delete(rs.done, name)
+		rs.mu.Unlock()
 	}
-	u.Fights = nil
-}
-
-// current is the digest of the content that git has for a unit, as far as is known.
-func current(committed *resource.Content, rec *journal.Unit) string {
-	switch {
-	case committed != nil:
-		return committed.Digest
-	case rec.Hold != nil && rec.Hold.Digest != "":
-		return rec.Hold.Digest
-	case rec.Attempt != nil:
-		return rec.Attempt.Content.Digest
-	case len(rec.Good) > 0:
-		return rec.Good[0].Content.Digest
-	}
-	return ""
-}
-
-func rollback(r api.Request, w *planner.World, rec *journal.Unit) (func(*journal.Unit), error) {
-	// While an attempt is open, the last good is itself the way back.
-	candidates := rec.Good
-	if rec.Attempt == nil && len(candidates) > 0 {
-		candidates = candidates[1:]
-	}
-	var revisions []string
-	for _, g := range candidates {
-		if g.Content.Digest == planner.Removed {
-			continue
-		}
-		if !strings.HasPrefix(g.Revision, r.To) {
-			revisions = append(revisions, g.Revision)
-			continue
-		}
-		hold := &journal.Hold{
-			Digest: current(w.Committed(rec.ID), rec), Revision: w.Revision, Back: g.Content.Digest, Reason: "RolledBackByHand",
-			Message: strings.TrimSuffix(fmt.Sprintf("%s went back to %.12s: %s", r.By, g.Revision, r.Reason), ": "),
-		}
-		if w.Pause(rec.ID) != nil {
-			return nil, errors.New("it is paused; resume it first")
-		}
-		return func(u *journal.Unit) { u.Hold = hold }, nil
-	}
-	if len(revisions) == 0 {
-		return nil, errors.New("it has no earlier good content")
-	}
-	return nil, fmt.Errorf("%s is not one of its earlier good contents, which are %s", r.To, strings.Join(revisions, ", "))
+	return nil
 }

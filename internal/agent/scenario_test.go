@@ -1,13 +1,11 @@
 package agent_test
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -41,13 +39,7 @@ func (h *history) commit(c commit) {
 	h.do(func() { h.commits, h.approved = append(h.commits, c), h.approved || c.approves })
 }
 
-func (h *history) send(r api.Request) {
-	h.do(func() {
-		if _, err := (journal.Mailbox{Store: shelf{place: h.place, prefix: "public/"}}).Send(context.Background(), r); err != nil {
-			h.t.Error(err)
-		}
-	})
-}
+func (h *history) send(r api.Request) { h.do(func() { h.request(r) }) }
 
 func (h *history) expect(unit api.UnitID, state api.State, id resource.ID, value string) {
 	h.t.Helper()
@@ -116,5 +108,14 @@ func TestAFailedFirstInstallListsOnlyWhatItMade(t *testing.T) {
 		if left := h.status.Units[a].Left; len(left) != 1 || !strings.HasPrefix(left[0], plain.String()) {
 			t.Errorf("left in place: %q, want only %s", left, plain)
 		}
+	})
+}
+
+func TestHookOfAFailedInstallLeavesWithItsUnit(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1", hookOf(a): "c1"}}})
+		h.expect(a, api.Failed, hookOf(a), "c1")
+		h.commit(commit{})
+		h.expect(a, "", hookOf(a), "")
 	})
 }

@@ -26,7 +26,9 @@ type Request struct {
 	// Digest is the plan that is approved.
 	Digest string `json:"digest,omitempty"`
 	// To is the commit, or a prefix of it, to roll back to.
-	To       string    `json:"to,omitempty"`
+	To string `json:"to,omitempty"`
+	// Force lets forget leave the agent's label where it cannot be removed.
+	Force    bool      `json:"force,omitempty"`
 	OnChange bool      `json:"onChange,omitempty"`
 	Reason   string    `json:"reason,omitempty"`
 	By       string    `json:"by,omitempty"`

@@ -79,6 +79,16 @@ const (
 	ReasonDeletesPending     Reason = "DeletesPending"
 )
 
+// What is wrong with the agent's own state.
+const (
+	// ReasonStateUnwritable means that a change cannot begin, because it cannot be recorded.
+	ReasonStateUnwritable Reason = "StateUnwritable"
+	// ReasonStateRestored means that the state comes from a backup.
+	ReasonStateRestored Reason = "StateRestored"
+	// ReasonLockedOut means that a change kept the agent from writing its state or its Lease.
+	ReasonLockedOut Reason = "LockedOut"
+)
+
 // The other reasons.
 const (
 	ReasonInvalid          Reason = "Invalid"

@@ -102,4 +102,7 @@ type Pause struct {
 	Since  time.Time `json:"since,omitzero"`
 	// UntilChange ends the pause when the unit gets new content.
 	UntilChange bool `json:"untilChange,omitempty"`
+	// Forgotten is true if the unit's objects were handed back. Only a resume that
+	// names the unit ends such a pause.
+	Forgotten bool `json:"forgotten,omitempty"`
 }

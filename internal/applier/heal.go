@@ -15,20 +15,20 @@ import (
 // objects in leave, and returns the steps that it made. There is no attempt,
 // since there is nothing to go back to but what it writes.
 func (a *Applier) Heal(ctx context.Context, work *planner.Work, leave map[resource.ID]bool) ([]resource.Step, error) {
-	unit := work.Plan.ID
+	id := work.Plan.ID
 	tasks := make([]planner.Task, len(work.Tasks))
-	var anew []resource.ID
+	var recreated []resource.ID
 	writes := false
 	for i, t := range work.Tasks {
 		if leave[t.Step.ID] {
 			t.Step.Action, t.Step.Unchecked, t.Owned = "", false, false
 		}
 		if t.Owned && t.Step.Action != "" && t.Step.Action != api.Update {
-			anew = append(anew, t.Step.ID)
+			recreated = append(recreated, t.Step.ID)
 		}
 		tasks[i], writes = t, writes || t.Step.Action != ""
 	}
-	r := a.newRun(unit, tasks, work.Goal.Content, nil)
+	r := a.newRun(id, tasks, work.Goal.Content, nil)
 	r.heal = true
 	if !writes {
 		for i, t := range tasks {
@@ -40,15 +40,14 @@ func (a *Applier) Heal(ctx context.Context, work *planner.Work, leave map[resour
 	}
 
 	// A crash after the write must not leave an object that the inventory does not know.
-	err := a.State.Update(ctx, func(tx *journal.Tx) {
-		for _, id := range anew {
-			if e, ok := tx.Read(unit).Inventory[id]; ok {
-				e.UID, e.Fingerprint = "", ""
-				tx.Edit(unit).Inventory[id] = e
-			}
+	err := a.State.Update(ctx, func(tx *journal.Tx) error {
+		for _, object := range recreated {
+			tx.Edit(id).StartRecreating(object)
 		}
+		return nil
 	})
-	if err != nil {
+	// Healing writes only content that was good, so it need not wait for the state.
+	if err != nil && !errors.Is(err, journal.ErrUnwritable) {
 		return nil, err
 	}
 	if err := r.run(ctx); err != nil {
@@ -73,7 +72,7 @@ func (a *Applier) remember(r *run) {
 	a.State.Change(func(tx *journal.Tx) {
 		for i, t := range r.tasks {
 			out := &r.results[i]
-			old, owned := tx.Read(r.unit).Inventory[t.Step.ID]
+			old, owned := tx.Before.Record(r.id).Inventory[t.Step.ID]
 			if !owned || !t.Owned || !t.Await || out.err != nil || !out.have.Marked || out.have.Rival != "" || out.have.Terminating {
 				continue
 			}
@@ -82,7 +81,7 @@ func (a *Applier) remember(r *run) {
 				e.Resource = old.Resource // without the fields that a fight added to its ignored ones
 			}
 			if e.UID != old.UID || e.Fingerprint != old.Fingerprint || e.Resource != old.Resource || !maps.Equal(e.Outputs, old.Outputs) {
-				tx.Edit(r.unit).Inventory[t.Step.ID] = e
+				tx.Edit(r.id).Own(e)
 			}
 		}
 	})

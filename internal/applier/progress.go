@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -36,7 +35,8 @@ func (t *tracker) waits(id resource.ID, message string) {
 
 func (t *tracker) done(task planner.Task) {
 	t.update(func() {
-		if delete(t.waiting, task.Step.ID); task.Owned {
+		delete(t.waiting, task.Step.ID)
+		if task.Owned {
 			t.ready.Ready++
 		}
 	})
@@ -50,7 +50,7 @@ func (t *tracker) update(change func()) {
 	defer t.mu.Unlock()
 	change()
 	message := ""
-	if messages := journal.InOrder(t.waiting); len(messages) > 0 {
+	if messages := resource.InOrder(t.waiting); len(messages) > 0 {
 		message = messages[0]
 	}
 	t.tell(message, t.ready)

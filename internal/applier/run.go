@@ -9,17 +9,18 @@ import (
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // run takes one list of tasks through their order.
 type run struct {
-	*Applier
-	unit     api.UnitID
+	applier  *Applier
+	id       api.UnitID
 	tasks    []planner.Task
 	content  *resource.Content
 	progress *tracker
-	// undo goes on past a task that fails, and leaves the waiting for health to
-	// its caller. heal is undo's like, with no attempt to record anything in.
+	// undo continues after a task fails, and leaves the waiting for health to its
+	// caller. So does heal, which records no attempt.
 	undo, heal bool
 	// onlyWritten waits for nothing but what it writes.
 	onlyWritten bool
@@ -40,17 +41,17 @@ type result struct {
 	err     error
 }
 
-func (r *result) entry() journal.Entry {
-	e := journal.Entry{Resource: r.want, Fingerprint: r.have.Fingerprint, Outputs: r.outputs}
+func (r *result) entry() unit.Entry {
+	e := unit.Entry{Resource: r.want, Fingerprint: r.have.Fingerprint, Outputs: r.outputs}
 	if r.have.Marked {
 		e.UID = r.have.UID
 	}
 	return e
 }
 
-func (a *Applier) newRun(unit api.UnitID, tasks []planner.Task, content *resource.Content, progress Progress) *run {
+func (a *Applier) newRun(id api.UnitID, tasks []planner.Task, content *resource.Content, progress Progress) *run {
 	r := &run{
-		Applier: a, unit: unit, tasks: tasks, content: content, progress: newTracker(progress, tasks),
+		applier: a, id: id, tasks: tasks, content: content, progress: newTracker(progress, tasks),
 		place: map[resource.ID]int{}, results: make([]result, len(tasks)),
 	}
 	for i, t := range tasks {
@@ -64,6 +65,8 @@ func (a *Applier) newRun(unit api.UnitID, tasks []planner.Task, content *resourc
 	return r
 }
 
+func (r *run) record() *unit.Record { return r.applier.State.Snapshot().Record(r.id) }
+
 func (r *run) forward() bool { return !r.undo && !r.heal }
 
 // run returns the first error. Writes that are in flight then are finished.
@@ -74,7 +77,8 @@ func (r *run) run(ctx context.Context) error {
 	for i := range r.tasks {
 		wg.Go(func() {
 			err := r.task(inner, i)
-			if r.results[i].err = err; err != nil && r.forward() {
+			r.results[i].err = err
+			if err != nil && r.forward() {
 				stop(err)
 			}
 		})
@@ -84,11 +88,11 @@ func (r *run) run(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	first := context.Cause(inner)
-	var failed *failure
+	var failed *unit.Fault
 	if errors.As(first, &failed) {
 		for i := range r.results {
-			if other := (*failure)(nil); errors.As(r.results[i].err, &other) && other != failed {
-				failed.evidence = append(failed.evidence, other.evidence...)
+			if other := (*unit.Fault)(nil); errors.As(r.results[i].err, &other) && other != failed {
+				failed.Evidence = append(failed.Evidence, other.Evidence...)
 			}
 		}
 	}
@@ -164,7 +168,7 @@ func (r *run) wait(ctx context.Context, out *result) error {
 
 func (r *run) await(ctx context.Context, want *resource.Resource, have resource.Observed) (resource.Observed, error) {
 	return resource.Retry(ctx, func() (resource.Observed, error) {
-		return r.Providers.For(want.ID).Wait(ctx, resource.Waiting{
+		return r.applier.Planner.Providers.For(want.ID).Wait(ctx, resource.Waiting{
 			Want: want, Have: have, Timeout: r.content.Policy.Timeout, Undo: r.undo, Progress: func(message string) { r.progress.waits(want.ID, message) },
 		})
 	})
@@ -177,32 +181,31 @@ func (r *run) finished(ctx context.Context, t planner.Task, out *result) error {
 	if t.Step.Action != api.Run && (!t.Owned || !t.Source.RunsOnce) {
 		return nil
 	}
-	return r.State.Update(ctx, func(tx *journal.Tx) {
-		rec := tx.Edit(r.unit)
+	return r.applier.State.Update(ctx, func(tx *journal.Tx) error {
 		if t.Step.Action == api.Run {
-			rec.Hooks[id] = journal.HookRun{Resource: out.want, UID: out.have.UID, Succeeded: r.content.Objects}
-		} else if touch, ok := rec.Attempt.Touched[id]; ok {
-			touch.Finished = true
-			rec.Attempt.Touched[id] = touch
+			tx.Edit(r.id).FinishHook(out.want, out.have.UID)
+		} else {
+			tx.Edit(r.id).FinishJob(id)
 		}
+		return nil
 	})
 }
 
-// classify turns an error that trying again would not cure into a failure.
+// classify turns an error that trying again would not cure into a fault.
 func (r *run) classify(ctx context.Context, err error, id resource.ID) error {
 	var unhealthy *resource.Unhealthy
-	var failed *failure
+	var failed *unit.Fault
 	switch {
 	case errors.As(err, &failed):
 		return failed
 	case errors.As(err, &unhealthy):
-		return &failure{reason: api.Reason(unhealthy.Evidence.Reason), err: err, evidence: []api.Evidence{unhealthy.Evidence}, culprit: id}
+		return &unit.Fault{Reason: api.Reason(unhealthy.Evidence.Reason), Err: err, Evidence: []api.Evidence{unhealthy.Evidence}, Culprit: id}
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case resource.IsTransient(err), errors.Is(err, resource.ErrStale), errors.Is(err, ErrNotLeading), errors.Is(err, journal.ErrFenced):
+	case resource.IsTransient(err), errors.Is(err, resource.ErrStale), errors.Is(err, journal.ErrUnwritable), Deposed(err):
 		return err
 	}
-	return &failure{reason: "ApplyFailed", err: err}
+	return &unit.Fault{Reason: api.ReasonApplyFailed, Err: err}
 }
 
 // output is a value that a task which this one waited for has produced.
@@ -211,5 +214,5 @@ func (r *run) output(ref resource.Ref) (string, bool) {
 		value, ok := r.results[place].outputs[ref.Output]
 		return value, ok
 	}
-	return r.State.Output(ref)
+	return r.applier.State.Snapshot().Output(ref)
 }

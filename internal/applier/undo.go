@@ -3,94 +3,92 @@ package applier
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // Undo takes a unit's open attempt back, as far as it can be.
-func (a *Applier) Undo(ctx context.Context, world func() *planner.World, unit api.UnitID, progress Progress) error {
-	u, err := a.Planner.Undo(ctx, unit)
+func (a *Applier) Undo(ctx context.Context, world func() planner.World, id api.UnitID, progress Progress) error {
+	rec := a.State.Snapshot().Record(id)
+	err := a.State.Sync(ctx)
+	if errors.Is(err, journal.ErrUnwritable) && rec.Failure.Reason == api.ReasonLockedOut {
+		err = a.unlock(ctx, rec, progress)
+	}
 	if err != nil {
 		return err
 	}
-	if err := a.discard(ctx, world, unit, u.First, u.Kept); err != nil {
+	plan, err := a.Planner.Undo(ctx, rec)
+	if err != nil {
 		return err
 	}
-	r := a.newRun(unit, u.Restores, a.State.Unit(unit).Attempt.Content, progress)
-	r.undo = true
+	if err := a.discard(ctx, world, id, plan.First, plan.Kept); err != nil {
+		return err
+	}
+	r := a.newUndo(rec, plan, progress)
 	if err := r.run(ctx); err != nil {
 		return err
 	}
-	failures, err := r.failures()
+	faults, err := r.faults()
 	if err != nil {
 		return err
 	}
 	// What was created may be the very cause of the failure, so it goes before health is judged.
-	if err := a.discard(ctx, world, unit, u.Last, nil); err != nil {
+	if err := a.discard(ctx, world, id, plan.Last, nil); err != nil {
 		return err
 	}
-	if len(failures) == 0 {
+	if len(faults) == 0 {
 		r.awaitRestored(ctx)
-		if failures, err = r.failures(); err != nil {
+		if faults, err = r.faults(); err != nil {
 			return err
 		}
 	}
 
-	return a.State.Update(ctx, func(tx *journal.Tx) {
-		rec := tx.Edit(unit)
-		left := slices.Clone(u.Stuck)
-		rec.Attempt.Culprit = resource.ID{}
-		for _, f := range failures {
-			left, rec.Attempt.Culprit = append(left, f.Error()), f.culprit
-		}
-		rec.Hold.Left = slices.Concat(rec.Hold.Kept, left)
-		if len(left) > 0 {
-			rec.Attempt.Phase = journal.UndoFailed
-			return
-		}
-		for i, t := range u.Restores {
-			if t.Source != nil {
-				giveBack(tx, rec.Attempt.Touched[t.Step.ID], &r.results[i])
+	left, culprit := plan.Stuck, resource.ID{}
+	for _, f := range faults {
+		left, culprit = append(left, f.Error()), f.Culprit
+	}
+	return a.State.Update(ctx, func(tx *journal.Tx) error {
+		for i, t := range plan.Restores {
+			if t.Source != nil && len(left) == 0 {
+				giveBack(tx, tx.Before.Record(id).Touched()[t.Step.ID], &r.results[i])
 			}
 		}
-		rec.Attempt = nil
+		return tx.Edit(id).FinishUndo(left, culprit)
 	})
+}
+
+func (a *Applier) newUndo(rec *unit.Record, plan planner.Undoing, progress Progress) *run {
+	r := a.newRun(rec.ID, plan.Restores, rec.Attempt.Content, progress)
+	r.undo = true
+	return r
 }
 
 // giveBack tells an object's owner what became of it, since restoring it may
 // have made another.
-func giveBack(tx *journal.Tx, touch journal.Touch, restored *result) {
-	id, now := touch.Want.ID, restored.entry()
-	if owner := tx.Claims(id).Owner; owner != "" && touch.Before != nil && now.UID != "" {
-		e := tx.Read(owner).Inventory[id]
-		if e.UID != now.UID {
-			e.Fate, e.Undone = "", false // what was allowed was deleting another object
-		}
-		e.UID, e.Fingerprint, e.Outputs = now.UID, now.Fingerprint, now.Outputs
-		tx.Edit(owner).Inventory[id] = e
+func giveBack(tx *journal.Tx, touch unit.Touch, restored *result) {
+	if owner, now := tx.Before.Claims(touch.Want.ID).Owner, restored.entry(); owner != "" && touch.Before != nil && now.UID != "" {
+		tx.Edit(owner).NoteRestored(touch.Want.ID, now)
 	}
 }
 
 // discard hands what the attempt created over to pruning.
-func (a *Applier) discard(ctx context.Context, world func() *planner.World, unit api.UnitID, created []journal.Entry, kept []string) error {
-	err := a.State.Update(ctx, func(tx *journal.Tx) {
+func (a *Applier) discard(ctx context.Context, world func() planner.World, id api.UnitID, created []unit.Entry, kept []string) error {
+	err := a.State.Update(ctx, func(tx *journal.Tx) error {
 		if len(created) == 0 && len(kept) == 0 {
-			return
+			return nil
 		}
-		rec := tx.Edit(unit)
 		for _, e := range created {
-			delete(rec.Attempt.Touched, e.Resource.ID)
-			tx.Own(unit, e)
+			tx.Own(id, e)
 		}
-		rec.Hold.Kept = slices.Compact(slices.Sorted(slices.Values(slices.Concat(rec.Hold.Kept, kept))))
+		return tx.Edit(id).Discard(created, kept)
 	})
 	if err == nil {
-		_, err = a.Prune(ctx, world, unit)
+		_, err = a.Prune(ctx, world, id)
 	}
 	return err
 }
@@ -109,16 +107,16 @@ func (r *run) awaitRestored(ctx context.Context) {
 	wg.Wait()
 }
 
-// failures returns the tasks' failures, or an error if one stopped short of an outcome.
-func (r *run) failures() ([]*failure, error) {
-	var failures []*failure
+// faults returns the tasks' failures, or an error if one stopped short of an outcome.
+func (r *run) faults() ([]*unit.Fault, error) {
+	var faults []*unit.Fault
 	for i := range r.results {
-		var f *failure
+		var f *unit.Fault
 		if err := r.results[i].err; errors.As(err, &f) {
-			failures = append(failures, f)
+			faults = append(faults, f)
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	return failures, nil
+	return faults, nil
 }

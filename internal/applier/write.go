@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // write carries out a task's step, and reports whether there was one after all.
@@ -41,7 +43,7 @@ func (r *run) write(ctx context.Context, t planner.Task, out *result) (bool, err
 	if err := r.prepare(ctx, t, step); err != nil {
 		return false, err
 	}
-	have, err := persist(ctx, r, step.ID, func() (resource.Observed, error) { return r.apply(ctx, step) })
+	have, err := persist(ctx, r, step.ID, func() (resource.Observed, error) { return r.applier.apply(ctx, step) })
 	if err != nil {
 		return false, err
 	}
@@ -56,7 +58,7 @@ func (r *run) write(ctx context.Context, t planner.Task, out *result) (bool, err
 func (r *run) check(ctx context.Context, planned resource.Step) (resource.Step, error) {
 	in := planned.Intent
 	in.Gates = nil
-	step, err := persist(ctx, r, planned.ID, func() (resource.Step, error) { return r.Providers.Diff(ctx, in) })
+	step, err := persist(ctx, r, planned.ID, func() (resource.Step, error) { return r.applier.Planner.Providers.Diff(ctx, in) })
 	if err == nil && step.Destructive && !planned.Destructive {
 		err = fmt.Errorf("%s: this takes a destructive %s, which the plan did not show", planned.ID, step.Action)
 	}
@@ -66,33 +68,22 @@ func (r *run) check(ctx context.Context, planned resource.Step) (resource.Step, 
 
 // prepare records what the journal could not know when the attempt began.
 func (r *run) prepare(ctx context.Context, t planner.Task, step resource.Step) error {
-	rec := r.State.Unit(r.unit)
-	touch, touched := rec.Touched()[step.ID]
-	anew := step.Action == api.Create || step.Action == api.Replace
-	remade := touched && anew && touch.UID != "" && !touch.Replacing
-	filled := touched && t.Owned && touch.Want.Digest != step.Intent.Want.Digest
-	pins := r.forward() && len(t.Pins) > 0
-	if !remade && !filled && !pins {
+	touch, touched := r.record().Touched()[step.ID]
+	replacing := touched && (step.Action == api.Create || step.Action == api.Replace) && touch.UID != "" && !touch.Replacing
+	var filled *resource.Resource
+	if touched && t.Owned && touch.Want.Digest != step.Intent.Want.Digest {
+		filled = step.Intent.Want
+	}
+	irreversible := r.forward() && len(t.Irreversible) > 0
+	if !replacing && filled == nil && !irreversible {
 		return nil
 	}
-	return r.State.Update(ctx, func(tx *journal.Tx) {
-		attempt := tx.Edit(r.unit).Attempt
-		if touch, ok := attempt.Touched[step.ID]; ok {
-			if touch.Replacing = touch.Replacing || remade; filled {
-				touch.Want = step.Intent.Want
-			}
-			attempt.Touched[step.ID] = touch
+	return r.applier.State.Update(ctx, func(tx *journal.Tx) error {
+		tx.Edit(r.id).Retouch(step.ID, filled, replacing)
+		if irreversible {
+			tx.Edit(r.id).StartIrreversible(t.Irreversible, step.Action == api.Run)
 		}
-		if !pins {
-			return
-		}
-		attempt.NoUndo = attempt.NoUndo || step.Action == api.Run
-		for _, id := range t.Pins {
-			if touch, ok := attempt.Touched[id]; ok {
-				touch.Pinned = true
-				attempt.Touched[id] = touch
-			}
-		}
+		return nil
 	})
 }
 
@@ -101,17 +92,28 @@ func (a *Applier) apply(ctx context.Context, step resource.Step) (resource.Obser
 	if ctx.Err() != nil {
 		return resource.Observed{}, context.Cause(ctx)
 	}
-	if err := a.fence(); err != nil {
-		return resource.Observed{}, err
+	if a.Leading != nil && !a.Leading() {
+		return resource.Observed{}, ErrNotLeading
 	}
-	return a.Providers.For(step.ID).Apply(context.WithoutCancel(ctx), step)
+	have, err := a.Planner.Providers.For(step.ID).Apply(context.WithoutCancel(ctx), step)
+	for _, warning := range have.Warnings {
+		a.Log.Warn().Stringer("object", step.ID).Str("warning", warning).Msg("the server warns of a write")
+	}
+	return have, err
 }
 
-func (a *Applier) fence() error {
-	if a.Leading != nil && !a.Leading() {
-		return ErrNotLeading
+// applyEach runs steps that need no order, and returns each one's error.
+func (a *Applier) applyEach(ctx context.Context, steps []resource.Step) ([]error, error) {
+	errs := make([]error, len(steps))
+	var wg sync.WaitGroup
+	for i, step := range steps {
+		wg.Go(func() { _, errs[i] = a.apply(ctx, step) })
 	}
-	return nil
+	wg.Wait()
+	if slices.ContainsFunc(errs, Deposed) {
+		return nil, ErrNotLeading
+	}
+	return errs, context.Cause(ctx)
 }
 
 // persist retries what may clear. A kind or a namespace that is missing, and a
@@ -124,7 +126,7 @@ func persist[T any](ctx context.Context, r *run, id resource.ID, try func() (T, 
 		own := errors.Is(err, resource.ErrNotYet) || errors.Is(err, resource.ErrWebhook) && r.changedWebhook()
 		switch waited := time.Since(start); {
 		case own && waited > r.content.Policy.Timeout:
-			return result, &failure{reason: "ApplyFailed", err: err}
+			return result, &unit.Fault{Reason: api.ReasonApplyFailed, Err: err}
 		case !own && (!resource.IsTransient(err) || waited > resource.Patience):
 			return result, err
 		case own:
@@ -139,7 +141,7 @@ func persist[T any](ctx context.Context, r *run, id resource.ID, try func() (T, 
 // changedWebhook reports whether the attempt wrote a webhook's configuration,
 // or anything that the configuration waits for.
 func (r *run) changedWebhook() bool {
-	touched := r.State.Unit(r.unit).Touched()
+	touched := r.record().Touched()
 	seen := map[int]bool{}
 	var changed func(i int) bool
 	changed = func(i int) bool {
@@ -168,7 +170,7 @@ func (r *run) awaitGone(ctx context.Context, step resource.Step, have resource.O
 		if err := resource.Sleep(ctx, resource.Backoff(n, time.Second)); err != nil {
 			return err
 		}
-		have = r.Observe(ctx, []*resource.Resource{step.Intent.Want})[0]
+		have = r.applier.Planner.Observe(ctx, []*resource.Resource{step.Intent.Want})[0]
 	}
 	return nil
 }

@@ -258,7 +258,9 @@ func (c *cli) forgetCommand() *cobra.Command {
 		Example: "  windlass forget app/prod/legacy\n  windlass forget app/prod/legacy --yes",
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	force := cmd.Flags().Bool("force", false, "finish even if the agent's label cannot be removed from some objects")
 	c.operate(cmd, operation{api.VerbForget, "Forgetting", func(ctx context.Context, s *api.Status, r *api.Request) error {
+		r.Force = *force
 		if _, err := control.FindUnit(s, r.Unit); err != nil || yes {
 			return err
 		}

@@ -91,7 +91,7 @@ func ResumePlan(s *api.Status, pattern string) (*api.Plan, error) {
 	}
 	var plan api.Plan
 	for _, id := range ids {
-		if u := s.Units[id]; u.Pause != nil && u.Plan != nil {
+		if u := s.Units[id]; u.Pause != nil && u.Plan != nil && (!u.Pause.Forgotten || string(id) == pattern) {
 			plan.Units = append(plan.Units, *u.Plan)
 		}
 	}

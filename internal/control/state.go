@@ -171,14 +171,14 @@ func MoveState(ctx context.Context, from Location, cluster string, log zerolog.L
 	} else if holder.Live {
 		return 0, fmt.Errorf("an agent named %q is running in the cluster %s, as %s; stop it first", from.Name, cluster, holder.Identity)
 	}
-	return len(source.Units()), lease.Lead(ctx, func(ctx context.Context, _ int64) error {
+	return len(source.Snapshot().Records()), lease.Lead(ctx, func(ctx context.Context, _ int64) error {
 		return from.copyState(ctx, source, client, cluster, earlier != nil)
 	})
 }
 
 // connectDestination also checks that the state will mean the same in that cluster.
 func (l Location) connectDestination(ctx context.Context, source *journal.Journal, name string, log zerolog.Logger) (kubernetes.Interface, error) {
-	pins := source.Meta().Clusters
+	pins := source.Snapshot().Meta().Clusters
 	pin, known := pins[name]
 	cloud := aws.New(aws.Options{Agent: l.Name, Log: log})
 	options := kube.Options{Agent: l.Name, Namespace: state.Namespace, EKS: cloud.RESTConfig, Log: log}
@@ -219,9 +219,9 @@ func (l Location) copyState(ctx context.Context, source *journal.Journal, client
 	if err != nil {
 		return err
 	}
-	copied := resumed && bytes.Equal(existing.Meta().Key, source.Meta().Key)
-	if len(existing.Units()) > 0 && !copied {
-		return fmt.Errorf("the cluster %s already has the state of an agent named %q, with %s; nothing was moved", cluster, l.Name, report.Count(len(existing.Units()), "unit"))
+	copied := resumed && bytes.Equal(existing.Snapshot().Meta().Key, source.Snapshot().Meta().Key)
+	if len(existing.Snapshot().Records()) > 0 && !copied {
+		return fmt.Errorf("the cluster %s already has the state of an agent named %q, with %s; nothing was moved", cluster, l.Name, report.Count(len(existing.Snapshot().Records()), "unit"))
 	}
 	if err := l.writeMove(ctx, move{Cluster: cluster}); err != nil {
 		return err

@@ -53,7 +53,7 @@ func (d *daemon) leadByLease(ctx context.Context) (final *api.Status, err error)
 			final, err = d.runTerm(ctx, epoch, lease.Held)
 			return err
 		})
-		lost := errors.Is(err, state.ErrLost) || errors.Is(err, applier.ErrNotLeading) || errors.Is(err, journal.ErrFenced)
+		lost := errors.Is(err, state.ErrLost) || applier.Deposed(err)
 		if !lost || ctx.Err() != nil {
 			return final, err
 		}
@@ -72,11 +72,16 @@ func (d *daemon) runTerm(ctx context.Context, epoch int64, leading func() bool) 
 		d.parts.leading.Store(&leading)
 	}
 	config := d.agentConfig(opened, leading)
-	return d.withStatusBranch(ctx, &config, len(opened.Units()) == 0, func() (*api.Status, error) {
+	if leading != nil {
+		config.CheckAccess = func(ctx context.Context) error {
+			return state.CheckAccess(ctx, d.parts.client, state.Namespace, d.config.Location.Name)
+		}
+	}
+	return d.withStatusBranch(ctx, &config, len(opened.Snapshot().Records()) == 0, func() (*api.Status, error) {
 		a := agent.New(config)
 		d.agent.Store(a)
 		defer d.agent.Store(nil)
-		pollReviews, stopReviews := d.startReviews(ctx, a, config.Planner)
+		pollReviews, stopReviews := d.startReviews(ctx, a, config)
 		defer stopReviews()
 		defer d.services.lead(ctx, func() { a.Poke(); pollReviews() })()
 		d.config.Log.Info().Str("agent", d.config.Location.Name).Str("repo", d.git.Repo.URL()).Msg("leading")
@@ -96,7 +101,7 @@ func (d *daemon) observe(ctx context.Context) (*api.Status, error) {
 func (d *daemon) agentConfig(j *journal.Journal, leading func() bool) agent.Config {
 	c := d.config
 	return agent.Config{
-		Source: d.git, Planner: d.parts.planner(j), Mailbox: d.parts.mailbox, Connect: d.parts.connect, Leading: leading,
+		Source: d.git, Planner: d.parts.planner(), State: j, Mailbox: d.parts.mailbox, Clusters: clusters{d.parts.fleet}, Leading: leading,
 		Interval: c.Interval, FullCheck: c.FullCheck, Once: c.Once,
 		OnPoll: d.services.metrics.OnPoll, OnStatus: d.onStatus, OnEvent: d.services.onEvent, Log: c.Log,
 	}

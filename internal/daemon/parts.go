@@ -92,8 +92,11 @@ func (p *parts) close() {
 	_ = p.pool.Close() // its children die with this process anyway
 }
 
-func (p *parts) connect(ctx context.Context, target resource.Target) error {
-	_, err := p.fleet.Connect(ctx, target)
+// clusters is the fleet as agent.Clusters.
+type clusters struct{ *kube.Fleet }
+
+func (c clusters) Connect(ctx context.Context, target resource.Target) error {
+	_, err := c.Fleet.Connect(ctx, target)
 	return err
 }
 
@@ -110,10 +113,10 @@ func (p *parts) connectHome(ctx context.Context) error {
 	return err
 }
 
-func (p *parts) planner(j *journal.Journal) *planner.Planner {
+func (p *parts) planner() *planner.Planner {
 	return &planner.Planner{
 		Providers: resource.Providers{resource.Kubernetes: p.fleet, resource.AWS: p.cloud},
-		State:     j, Approval: p.options.Approval, Home: p.home,
+		Approval:  p.options.Approval, Home: p.home,
 	}
 }
 
@@ -136,14 +139,15 @@ func Plan(ctx context.Context, o Options, files tree.Tree) (*api.Plan, error) {
 	if err := p.connectHome(ctx); err != nil {
 		return nil, err
 	}
-	state, err := journal.Read(ctx, p.private)
+	stored, err := journal.Read(ctx, p.private)
 	if err != nil {
 		return nil, err
 	}
-	agent.ConnectKnown(ctx, state, p.connect)
-	planning := p.planner(state)
-	prefetch.Go(func() { planning.Prepare(ctx) })
-	desired, err := p.loader.Load(ctx, files, agent.Facts(state))
+	state := stored.Snapshot()
+	agent.ConnectKnown(ctx, state, clusters{p.fleet})
+	planning := p.planner()
+	prefetch.Go(func() { planning.Prefetch(ctx, state) })
+	desired, err := p.loader.Load(ctx, files, state.Facts())
 	if err != nil {
 		return nil, err
 	}

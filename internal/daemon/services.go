@@ -19,7 +19,6 @@ import (
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
 	"github.com/windlass-cd/windlass/internal/notify"
-	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/review"
@@ -199,13 +198,14 @@ func sameHost(a, b string) bool {
 }
 
 // startReviews plans pull requests beside an agent, until stop is called. poll has them polled now.
-func (d *daemon) startReviews(ctx context.Context, a *agent.Agent, planning *planner.Planner) (poll, stop func()) {
+func (d *daemon) startReviews(ctx context.Context, a *agent.Agent, config agent.Config) (poll, stop func()) {
 	o := d.reviews
 	if o.Forge == nil {
 		return func() {}, func() {}
 	}
 	o.Repo, o.Keys, o.Store, o.Loading = d.git.Repo, d.git.Keys, d.parts.private, d.parts.loading
-	o.Agent, o.Planner, o.Facts = a, planning, func() resource.Facts { return agent.Facts(planning.State) }
+	o.Agent, o.Planner, o.State = a, config.Planner, config.State
+	o.Facts = func() resource.Facts { return config.State.Snapshot().Facts() }
 	reviewer := review.New(o)
 	d.reviewer.Store(reviewer)
 	return reviewer.Poke, background(ctx, func(ctx context.Context) {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	// one waits, so that a loop that is no fight cannot flood the API server.
 	burstHeals  = 20
 	burstWindow = 10 * time.Second
-	// maxRecords bounds what status keeps of one object, and of one unit's past.
+	// maxRecords bounds what status keeps of one object.
 	maxRecords = 10
 )
 
@@ -42,7 +42,7 @@ type Verdict struct {
 	Leave map[resource.ID]bool
 	// Reported is the drift that stays, and Fights the fields to give up.
 	Reported []api.Drift
-	Fights   []journal.FoughtOver
+	Fights   []unit.Fight
 	// Again, if not zero, is how soon to look again at what was left.
 	Again time.Duration
 }
@@ -59,7 +59,7 @@ func (t *Tracker) Judge(steps []api.Step, mode resource.DriftMode, now time.Time
 		}
 		for _, c := range step.Changes {
 			if step.Action == api.Update && controller(c.Manager) && t.since(field{step.ObjectID, c.Path}, now.Add(-fightWindow)) >= fightRounds {
-				v.Fights = append(v.Fights, journal.FoughtOver{ID: step.ObjectID, Drift: record(step, c, api.Fight, now)})
+				v.Fights = append(v.Fights, unit.Fight{ID: step.ObjectID, Drift: record(step, c, api.Fight, now)})
 				v.Leave[step.ObjectID], v.Again = true, time.Millisecond
 				delete(t.heals, field{step.ObjectID, c.Path}) // so that a retry starts the count afresh
 			}
@@ -71,9 +71,8 @@ func (t *Tracker) Judge(steps []api.Step, mode resource.DriftMode, now time.Time
 	return v
 }
 
-// Healed notes the steps that were made, and returns the unit's recent drift
-// with them in front.
-func (t *Tracker) Healed(steps []api.Step, earlier []api.Drift, now time.Time) []api.Drift {
+// Healed notes the steps that were made, and describes them.
+func (t *Tracker) Healed(steps []api.Step, now time.Time) []api.Drift {
 	if t.heals == nil {
 		t.heals = map[field][]time.Time{}
 	}
@@ -87,8 +86,7 @@ func (t *Tracker) Healed(steps []api.Step, earlier []api.Drift, now time.Time) [
 		}
 		records = append(records, Describe(step, api.Healed, now)...)
 	}
-	records = append(records, earlier...)
-	return records[:min(len(records), maxRecords)]
+	return records
 }
 
 func (t *Tracker) since(f field, start time.Time) int {

@@ -34,7 +34,7 @@ func TestOnlyAControllerThatKeepsAtItWinsAField(t *testing.T) {
 			if v = tracker.Judge(edit(c.manager), resource.DriftHeal, now); len(v.Leave) > 0 {
 				break
 			}
-			tracker.Healed(edit(c.manager), nil, now)
+			tracker.Healed(edit(c.manager), now)
 			now = now.Add(c.every)
 		}
 		if heals != c.heals || (len(v.Fights) > 0) != c.fight || (v.Again > 0) != c.wait {

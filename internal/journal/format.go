@@ -1,13 +1,13 @@
 package journal
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // Format is the version of the stored state that this build reads and writes.
@@ -20,6 +20,9 @@ type head struct {
 	// Epoch rises with every leader, and Writer tells one process from another.
 	Epoch  int64  `json:"epoch"`
 	Writer string `json:"writer"`
+	// Identity is the store's for this record when it was written. A record that
+	// has another one was restored from a backup.
+	Identity string `json:"identity,omitempty"`
 	// Segments lists packed batches, each as the chunks that it was cut into.
 	Segments [][]string `json:"segments"`
 	// Tail is a packed batch of the latest changes, too small for a segment.
@@ -30,6 +33,9 @@ type head struct {
 // stored once however many contents and journals have it.
 type batch struct {
 	Meta Meta `json:"meta"`
+	// SameKept is true if Meta.Kept is left out, because it is long and as the batch
+	// before has it.
+	SameKept bool `json:"sameKept,omitempty"`
 	// Units has null for a unit that was removed.
 	Units     map[api.UnitID]*storedUnit    `json:"units"`
 	Resources map[string]*resource.Resource `json:"resources"`
@@ -38,7 +44,8 @@ type batch struct {
 }
 
 type storedUnit struct {
-	Unit
+	unit.Record
+	storedOverrides
 	Good      []storedGood   `json:"good,omitempty"`
 	Inventory []storedEntry  `json:"inventory,omitempty"`
 	Hooks     []storedHook   `json:"hooks,omitempty"`
@@ -58,23 +65,23 @@ type storedGood struct {
 }
 
 type storedEntry struct {
-	Entry
+	unit.Entry
 	Resource string `json:"resource"`
 }
 
 type storedHook struct {
-	HookRun
+	unit.HookRun
 	Resource string `json:"resource"`
 }
 
 type storedAttempt struct {
-	Attempt
+	unit.Attempt
 	Content storedContent `json:"content"`
 	Touched []storedTouch `json:"touched,omitempty"`
 }
 
 type storedTouch struct {
-	Touch
+	unit.Touch
 	Want   string `json:"want"`
 	Before string `json:"before,omitempty"`
 }
@@ -107,36 +114,27 @@ func (e *encoder) content(c *resource.Content) storedContent {
 	return storedContent{c.Digest, c.Objects, c.Policy, keys}
 }
 
-func (e *encoder) unit(u *Unit) *storedUnit {
+func (e *encoder) record(u *unit.Record) *storedUnit {
 	if u == nil {
 		return nil
 	}
-	s := &storedUnit{Unit: *u}
+	s := &storedUnit{Record: *u, storedOverrides: encodeOverrides(u)}
 	for _, g := range u.Good {
 		s.Good = append(s.Good, storedGood{e.content(g.Content), g.Revision})
 	}
-	for _, entry := range InOrder(u.Inventory) {
+	for _, entry := range resource.InOrder(u.Inventory) {
 		s.Inventory = append(s.Inventory, storedEntry{entry, e.key(entry.Resource)})
 	}
-	for _, hook := range InOrder(u.Hooks) {
+	for _, hook := range resource.InOrder(u.Hooks) {
 		s.Hooks = append(s.Hooks, storedHook{hook, e.key(hook.Resource)})
 	}
 	if a := u.Attempt; a != nil {
 		s.Attempt = &storedAttempt{Attempt: *a, Content: e.content(a.Content)}
-		for _, t := range InOrder(a.Touched) {
+		for _, t := range resource.InOrder(a.Touched) {
 			s.Attempt.Touched = append(s.Attempt.Touched, storedTouch{t, e.key(t.Want), e.key(t.Before)})
 		}
 	}
 	return s
-}
-
-// InOrder returns a record's values, sorted by identity.
-func InOrder[V any](m map[resource.ID]V) []V {
-	values := make([]V, 0, len(m))
-	for _, id := range slices.SortedFunc(maps.Keys(m), resource.ID.Compare) {
-		values = append(values, m[id])
-	}
-	return values
 }
 
 // decoder turns stored units back into records.
@@ -162,11 +160,11 @@ func (d *decoder) content(s storedContent) *resource.Content {
 	return c
 }
 
-func (d *decoder) unit(id api.UnitID, s *storedUnit) *Unit {
-	u := s.clone()
+func (d *decoder) record(id api.UnitID, s *storedUnit) *unit.Record {
+	u := s.Clone()
 	u.ID = id
 	for _, g := range s.Good {
-		u.Good = append(u.Good, Good{d.content(g.Content), g.Revision})
+		u.Good = append(u.Good, unit.Good{Content: d.content(g.Content), Revision: g.Revision})
 	}
 	for _, e := range s.Inventory {
 		e.Entry.Resource = d.resource(e.Resource)
@@ -176,18 +174,38 @@ func (d *decoder) unit(id api.UnitID, s *storedUnit) *Unit {
 		h.HookRun.Resource = d.resource(h.Resource)
 		u.Hooks[h.HookRun.Resource.ID] = h.HookRun
 	}
-	if s.Attempt == nil {
-		return u
+	if s.Attempt != nil {
+		u.Attempt = d.attempt(s.Attempt)
 	}
-	attempt := s.Attempt.Attempt
-	attempt.Content, attempt.Touched = d.content(s.Attempt.Content), map[resource.ID]Touch{}
-	for _, t := range s.Attempt.Touched {
+	s.decodeInto(u)
+	return u
+}
+
+func (d *decoder) attempt(s *storedAttempt) *unit.Attempt {
+	attempt := s.Attempt
+	attempt.Content, attempt.Touched = d.content(s.Content), map[resource.ID]unit.Touch{}
+	for _, t := range s.Touched {
 		t.Touch.Want = d.resource(t.Want)
 		if t.Before != "" {
 			t.Touch.Before = d.resource(t.Before)
 		}
 		attempt.Touched[t.Touch.Want.ID] = t.Touch
 	}
-	u.Attempt = &attempt
-	return u
+	return &attempt
+}
+
+// difference returns the entries that turn one map into another, with nil for a removal.
+func difference(from, to map[string]json.RawMessage) map[string]json.RawMessage {
+	changes := map[string]json.RawMessage{}
+	for key, value := range to {
+		if !bytes.Equal(from[key], value) {
+			changes[key] = value
+		}
+	}
+	for key := range from {
+		if to[key] == nil {
+			changes[key] = nil
+		}
+	}
+	return changes
 }

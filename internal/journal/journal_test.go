@@ -23,6 +23,7 @@ import (
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 var update = flag.Bool("update", false, "write the sample of the current format, if there is none")
@@ -52,8 +53,11 @@ func open(t *testing.T, store journal.Store) *journal.Journal {
 	return j
 }
 
-func own(ctx context.Context, j *journal.Journal, unit string, r *resource.Resource) error {
-	return j.Update(ctx, func(tx *journal.Tx) { tx.Own(api.UnitID(unit), journal.Entry{Resource: r, UID: "uid-" + r.ID.Name}) })
+func own(ctx context.Context, j *journal.Journal, id string, r *resource.Resource) error {
+	return j.Update(ctx, func(tx *journal.Tx) error {
+		tx.Own(api.UnitID(id), unit.Entry{Resource: r, UID: "uid-" + r.ID.Name})
+		return nil
+	})
 }
 
 // asText keeps large bodies from being compared a byte at a time.
@@ -66,10 +70,10 @@ func wantSame(t *testing.T, want *journal.Journal, store journal.Store) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(want.Units(), got.Units(), cmpopts.EquateEmpty(), asText); diff != "" {
+	if diff := cmp.Diff(want.Snapshot().Records(), got.Snapshot().Records(), cmpopts.EquateEmpty(), asText); diff != "" {
 		t.Errorf("units (-want +stored):\n%.3000s", diff)
 	}
-	if diff := cmp.Diff(want.Meta(), got.Meta(), cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(want.Snapshot().Meta(), got.Snapshot().Meta(), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("meta (-want +stored):\n%s", diff)
 	}
 }
@@ -91,33 +95,34 @@ func sample(t *testing.T, store journal.Store) *journal.Journal {
 	}
 	drift := api.Drift{Object: now.ID.String(), Field: "data.key", Manager: "kubectl-edit", Time: at, Outcome: api.Healed}
 
-	err := errors.Join(own(t.Context(), j, "app/local/bulk", object("bulk", bulk.String())), j.Update(t.Context(), func(tx *journal.Tx) {
+	err := errors.Join(own(t.Context(), j, "app/local/bulk", object("bulk", bulk.String())), j.Update(t.Context(), func(tx *journal.Tx) error {
 		*tx.Meta() = journal.Meta{
 			Key: []byte("0123456789abcdef0123456789abcdef"), Head: "c3", Earlier: []string{"c2"}, Declared: true,
 			Clusters: map[string]journal.Pin{"eu1": {Target: resource.Target{Name: "eu1", Secret: "eu1", Key: "kubeconfig"}, Scope: "uid"}},
 			Kept:     []journal.Kept{{ID: object("kept", "").ID, Unit: "app/local/gone"}}, Requests: []string{"request-1"},
 		}
-		*tx.Edit("app/prod/web") = journal.Unit{
+		*tx.Edit("app/prod/web") = unit.Record{
 			ID: "app/prod/web", Cluster: "eu1", Declared: true, HealthySince: at, SourceDigest: "source", Retries: 2,
 			Needs: []api.Dependency{{Unit: "app/staging/web", Wait: api.After, Soak: time.Hour}},
-			Good:  []journal.Good{{Content: content(now), Revision: "c2"}, {Content: content(old, leaving.Seal()), Revision: "c1"}},
-			Inventory: map[resource.ID]journal.Entry{
+			Good:  []unit.Good{{Content: content(now), Revision: "c2"}, {Content: content(old, leaving.Seal()), Revision: "c1"}},
+			Inventory: map[resource.ID]unit.Entry{
 				now.ID:     {Resource: now, UID: "u1", Fingerprint: "f1", Outputs: map[string]string{"id": "1"}},
 				leaving.ID: {Resource: leaving, UID: "u2", Fate: api.Delete},
 			},
-			Hooks: map[resource.ID]journal.HookRun{hook.ID: {Resource: hook.Seal(), UID: "u3", Succeeded: "objects"}},
-			Attempt: &journal.Attempt{
-				Content: content(next, adopted, hook), Revision: "c3", Phase: journal.Undoing, Allowed: []resource.ID{leaving.ID}, Culprit: next.ID,
-				Touched: map[resource.ID]journal.Touch{
+			Hooks: map[resource.ID]unit.HookRun{hook.ID: {Resource: hook.Seal(), UID: "u3", Succeeded: "objects"}},
+			Attempt: &unit.Attempt{
+				Content: content(next, adopted, hook), Revision: "c3", Phase: unit.Undoing, Allowed: []resource.ID{leaving.ID}, Culprit: next.ID,
+				Touched: map[resource.ID]unit.Touch{
 					next.ID:    {Want: next, Before: now, UID: "u1"},
-					adopted.ID: {Want: adopted, Snapshot: []byte(`{"live":true}`), UID: "u4", Pinned: true},
+					adopted.ID: {Want: adopted, Snapshot: []byte(`{"live":true}`), UID: "u4", Irreversible: true},
 				},
 			},
-			Hold:   &journal.Hold{Digest: "d3", Revision: "c3", Reason: "Timeout", Message: "not ready", Evidence: []api.Evidence{{Object: "x", Reason: "Timeout"}}},
-			Pause:  &api.Pause{By: "root", Reason: "incident", Since: at},
-			Grants: []journal.Grant{{Kind: journal.GrantPlan, Content: "d4", Plan: "p4", By: "root"}},
-			Healed: []api.Drift{drift}, Fights: []journal.FoughtOver{{ID: now.ID, Drift: drift}},
+			Failure: &unit.Failure{Held: "d3", Revision: "c3", Reason: "Timeout", Message: "not ready", Evidence: []api.Evidence{{Object: "x", Reason: "Timeout"}}},
+			Paused:  &unit.Paused{Pause: api.Pause{By: "root", Reason: "incident", Since: at}},
+			Grants:  []unit.Grant{{Kind: unit.GrantPlan, Content: "d4", Plan: "p4", By: "root"}},
+			Healed:  []api.Drift{drift}, Fights: []unit.Fight{{ID: now.ID, Drift: drift}},
 		}
+		return nil
 	}))
 	if err != nil {
 		t.Fatal(err)
@@ -289,11 +294,11 @@ func TestStateDoesNotGrowWithHistory(t *testing.T) {
 
 func TestObjectHasOneOwner(t *testing.T) {
 	j, r := open(t, journal.Folder(t.TempDir())), object("a", "v")
-	j.Change(func(tx *journal.Tx) { tx.Own("app/local/a", journal.Entry{Resource: r}) })
-	before := j.Unit("app/local/a")
-	j.Change(func(tx *journal.Tx) { tx.Own("app/local/b", journal.Entry{Resource: r}) })
-	if owner := j.Claims(r.ID).Owner; owner != "app/local/b" || len(j.Unit("app/local/a").Inventory) != 0 {
-		t.Errorf("the owner is %q, and the giver has %d objects", owner, len(j.Unit("app/local/a").Inventory))
+	j.Change(func(tx *journal.Tx) { tx.Own("app/local/a", unit.Entry{Resource: r}) })
+	before := j.Snapshot().Record("app/local/a")
+	j.Change(func(tx *journal.Tx) { tx.Own("app/local/b", unit.Entry{Resource: r}) })
+	if owner := j.Snapshot().Claims(r.ID).Owner; owner != "app/local/b" || len(j.Snapshot().Record("app/local/a").Inventory) != 0 {
+		t.Errorf("the owner is %q, and the giver has %d objects", owner, len(j.Snapshot().Record("app/local/a").Inventory))
 	}
 	if len(before.Inventory) != 1 {
 		t.Error("a record that was handed out has changed")
@@ -324,7 +329,7 @@ func FuzzStateIsReadOrRefused(f *testing.F) {
 		if err := errors.Join(os.CopyFS(dir, os.DirFS("testdata/format-1")), os.WriteFile(filepath.Join(dir, "head"), head, 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		if j, err := journal.Read(t.Context(), journal.Folder(dir)); err == nil && len(j.Meta().Key) == 0 {
+		if j, err := journal.Read(t.Context(), journal.Folder(dir)); err == nil && len(j.Snapshot().Meta().Key) == 0 {
 			t.Error("state without a key was accepted")
 		}
 	})

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
@@ -29,6 +31,9 @@ func Read(ctx context.Context, store Store) (*Journal, error) {
 // Open takes the state over for the holder of the lease with that epoch. From
 // then on, a journal that was opened earlier cannot write. held, if not nil,
 // says whether the lease is still held.
+//
+// A state that exists opens although it cannot be written, so that the agent can
+// heal, report the fault, and undo a change of its own that caused it.
 func Open(ctx context.Context, store Store, epoch int64, held func() bool) (*Journal, error) {
 	for {
 		// Listed before the takeover, so that none of these can be a later leader's.
@@ -46,14 +51,25 @@ func Open(ctx context.Context, store Store, epoch int64, held func() bool) (*Jou
 		// A lease that was deleted starts counting again; the state's epoch never does.
 		l.head.Epoch, l.head.Writer = max(epoch, l.head.Epoch+1), strings.ToLower(rand.Text()[:10])
 		j.log = l
-		j.seq++
-		if err := j.Sync(ctx); errors.Is(err, ErrFenced) {
-			continue // the old leader's last write came between the read and the takeover
-		} else if err != nil {
+		j.Change(func(tx *Tx) {
+			tx.Meta() // so that there is something to write
+			if l.head.Identity != "" && l.head.Identity != identity(l.version) {
+				for _, rec := range tx.Before.Records() {
+					tx.Edit(rec.ID).Restore()
+				}
+			}
+		})
+		switch err := j.Sync(ctx); {
+		case errors.Is(err, ErrFenced):
+			// The old leader's last write came between the read and the takeover.
+		case err == nil:
+			l.sweep(ctx, chunks)
+			return j, nil
+		case errors.Is(err, ErrUnwritable) && l.version != "":
+			return j, nil
+		default:
 			return nil, err
 		}
-		l.sweep(ctx, chunks)
-		return j, nil
 	}
 }
 
@@ -70,21 +86,24 @@ func Copy(ctx context.Context, from, to Store) error {
 	if err != nil {
 		return err
 	}
-	if len(existing.units) > 0 {
-		return fmt.Errorf("the destination already has state for %d units", len(existing.units))
+	if n := len(existing.Snapshot().Records()); n > 0 {
+		return fmt.Errorf("the destination already has state for %d units", n)
 	}
 	target.head.Epoch, target.head.Writer = max(source.head.Epoch, target.head.Epoch)+1, source.head.Writer
-	for id := range j.units {
-		j.changed[id] = 1
-	}
-	j.log, j.seq = target, 1
-	return j.Sync(ctx)
+	j.log = target
+	return j.Update(ctx, func(tx *Tx) error {
+		tx.Meta()
+		for _, rec := range tx.Before.Records() {
+			tx.Edit(rec.ID)
+		}
+		return nil
+	})
 }
 
 func load(ctx context.Context, store Store) (*Journal, *log, error) {
 	var failed string
 	for {
-		l := &log{store: store, turn: make(chan struct{}, 1), stored: map[string]bool{}, head: head{Format: Format}}
+		l := &log{store: store, turn: semaphore.NewWeighted(1), stored: map[string]bool{}, head: head{Format: Format}}
 		j, err := l.read(ctx)
 		// A leader may have compacted the chunks away while they were read.
 		if errors.Is(err, ErrNotFound) && l.version != failed {
@@ -107,11 +126,12 @@ func (l *log) get(ctx context.Context, name string) (data []byte, version string
 }
 
 func (l *log) read(ctx context.Context) (*Journal, error) {
-	j := newJournal()
+	j := Empty()
+	defer j.publish()
 	data, version, err := l.get(ctx, headRecord)
 	if errors.Is(err, ErrNotFound) {
-		j.meta.Key = make([]byte, 32)
-		rand.Read(j.meta.Key)
+		j.working.meta.Key = make([]byte, 32)
+		rand.Read(j.working.meta.Key)
 		return j, nil
 	}
 	if err != nil {
@@ -142,7 +162,7 @@ func (l *log) read(ctx context.Context) (*Journal, error) {
 	for key := range all.Resources {
 		l.stored[key] = true
 	}
-	l.lastValid = maps.Clone(all.LastValid)
+	l.lastValid, l.kept = maps.Clone(all.LastValid), all.Meta.Kept
 	tail, err := all.add(l.head.Tail)
 	if err != nil {
 		return nil, damaged(headRecord, err)
@@ -151,20 +171,26 @@ func (l *log) read(ctx context.Context) (*Journal, error) {
 		j.changed[id] = 0
 	}
 
-	j.meta, j.lastValid = all.Meta, all.LastValid
-	if len(j.meta.Key) == 0 {
+	j.working.setMeta(all.Meta)
+	j.working.lastValid = all.LastValid
+	if len(all.Meta.Key) == 0 {
 		return nil, damaged(headRecord, errors.New("it has no key"))
 	}
 	d := decoder{resources: all.Resources}
 	for _, id := range slices.Sorted(maps.Keys(all.Units)) {
 		if s := all.Units[id]; s != nil {
-			j.put(id, d.unit(id, s))
+			j.working.put(id, d.record(id, s))
 		}
 		if d.err != nil {
 			return nil, damaged(string(id), d.err)
 		}
 	}
 	return j, nil
+}
+
+// identity returns the part of a version that stays until its record is deleted.
+func identity(version string) string {
+	return version[:max(0, strings.IndexByte(version, '/'))]
 }
 
 func parseHead(data []byte) (head, error) {
@@ -189,6 +215,9 @@ func (b *batch) add(packed []byte) (batch, error) {
 	var next batch
 	if err := unpack(packed, &next); err != nil {
 		return batch{}, err
+	}
+	if next.SameKept {
+		next.Meta.Kept = b.Meta.Kept
 	}
 	b.Meta = next.Meta
 	maps.Copy(b.Units, next.Units)

@@ -18,7 +18,8 @@ const MaxRecord = 900 << 10
 // Store keeps one agent's named records. Names are lower-case letters, digits
 // and dashes. Errors that may clear are marked with resource.Transient.
 type Store interface {
-	// Get returns a record and its version, or ErrNotFound.
+	// Get returns a record and its version, or ErrNotFound. A store that can tell a
+	// record from one that was deleted and made again writes "identity/version".
 	Get(ctx context.Context, name string) (data []byte, version string, err error)
 	// Put writes a record if it is still at version, or does not exist when
 	// version is empty. It returns the new version, or ErrConflict.

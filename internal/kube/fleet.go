@@ -117,6 +117,12 @@ func (f *Fleet) Class(id resource.ID) resource.Class {
 		class.Workload = true
 	case "KafkaTopic":
 		class.Topic = true
+	case "ResourceQuota":
+		class.Admission = id.Namespace == f.options.Namespace
+	}
+	switch id.Group {
+	case "admissionregistration.k8s.io", "kyverno.io", "policies.kyverno.io", "constraints.gatekeeper.sh", "templates.gatekeeper.sh":
+		class.Admission = true
 	}
 	return class
 }

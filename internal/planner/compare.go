@@ -9,22 +9,9 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-// Same reports whether another load found nothing new. A commit is loaded again
-// at every poll while it has an input outside git.
-func (w *World) Same(o *World) bool {
-	if w == o {
-		return true
-	}
-	if w.Revision != o.Revision {
-		return false
-	}
-	changed, all := w.Changed(o)
-	return !all && len(changed) == 0
-}
-
-// Changed lists, sorted, the units that differ from an earlier world and those that
+// Changed lists, sorted, the units that differ from an earlier commit and those that
 // share an object with them. It reports all if the difference may matter to any unit.
-func (w *World) Changed(old *World) (units []api.UnitID, all bool) {
+func (w World) Changed(old *Commit) (units []api.UnitID, all bool) {
 	now, was := w.Desired, old.Desired
 	if now == nil || was == nil {
 		return nil, now != was
@@ -41,22 +28,22 @@ func (w *World) Changed(old *World) (units []api.UnitID, all bool) {
 			}
 		}
 	}
-	for id, u := range w.units {
-		if before := old.units[id]; before == nil {
+	for id, u := range w.specs {
+		if before := old.specs[id]; before == nil {
 			differs(u)
 		} else if !sameUnit(before, u) {
 			differs(before)
 			differs(u)
 		}
 	}
-	for id, before := range old.units {
-		if w.units[id] == nil {
+	for id, before := range old.specs {
+		if w.specs[id] == nil {
 			differs(before)
 		}
 	}
 	for id := range objects {
-		for _, unit := range w.Concerned(id) {
-			found[unit] = true
+		for _, concerned := range w.Concerned(id) {
+			found[concerned] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(found)), false

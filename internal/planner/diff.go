@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // diffsAtOnce bounds one unit's goroutines; the provider bounds the requests.
@@ -21,7 +21,7 @@ const diffsAtOnce = 16
 
 // diffAll gives each task that this unit writes its step.
 func (d *draft) diffAll(ctx context.Context) error {
-	d.findGates(ctx)
+	d.findEnablers()
 	d.onlyCreates = d.Mode != Preview && len(d.foreign) == 0 && len(d.rec.Inventory) == 0 &&
 		!slices.ContainsFunc(d.Tasks, func(t Task) bool { return t.Owned && t.Step.Intent.Have.Exists })
 
@@ -64,21 +64,21 @@ func (d *draft) diffAll(ctx context.Context) error {
 		}
 	}
 	for i, err := range problems {
-		if err := d.judge(&d.Tasks[i], err); err != nil {
+		if err := d.triage(&d.Tasks[i], err); err != nil {
 			return err
 		}
 	}
 	return context.Cause(ctx)
 }
 
-// judge sorts a task's problem into one to wait out, one to retry and one to report.
-func (d *draft) judge(t *Task, err error) error {
+// triage sorts a task's problem into one to wait out, one to retry and one to report.
+func (d *draft) triage(t *Task, err error) error {
 	id, have := t.Source.ID, t.Step.Intent.Have
 	switch {
 	case t.Owned && have.Rival != "":
-		d.wait("ManagedElsewhere", id, "%s is managed by %s; stop it there first", id, have.Rival)
+		d.wait(api.ReasonManagedElsewhere, id, "%s is managed by %s; stop it there first", id, have.Rival)
 	case t.Owned && have.Terminating:
-		d.wait("Terminating", id, "waits until %s is gone; it is being deleted", id)
+		d.wait(api.ReasonTerminating, id, "waits until %s is gone; it is being deleted", id)
 	case err == nil:
 		if d.Unread == nil {
 			d.Unread = have.Err
@@ -86,7 +86,7 @@ func (d *draft) judge(t *Task, err error) error {
 	case errors.Is(err, resource.ErrStale):
 		return err
 	case errors.Is(err, resource.ErrNotYet):
-		d.wait("Missing", id, "%s", err)
+		d.wait(api.ReasonMissing, id, "%s", err)
 	case resource.IsTransient(err) && d.Mode == Heal:
 		d.Unread = err // one object's trouble must not keep the others from healing
 	case resource.IsTransient(err):
@@ -101,7 +101,7 @@ func (d *draft) judge(t *Task, err error) error {
 func (d *draft) output(ref resource.Ref) (string, bool) {
 	place, ok := d.place[ref.ID]
 	if !ok || d.Tasks[place].Step.Intent.Have.Err != nil {
-		return d.State.Output(ref)
+		return d.w.State.Output(ref)
 	}
 	step := d.Tasks[place].Step
 	if step.Action == api.Replace || slices.Contains(step.Renews, ref.Output) {
@@ -113,16 +113,19 @@ func (d *draft) output(ref resource.Ref) (string, bool) {
 
 func (d *draft) diff(ctx context.Context, t *Task) error {
 	in := &t.Step.Intent
-	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), d.onlyCreates, d.gates
+	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), d.onlyCreates, d.enablers
+	unchanged := d.unchanged(in.Want)
+	if !unchanged {
+		in.Have = inAnyVersion(in.Have)
+	}
 	want, have := in.Want, in.Have
-	entry := d.State.Claims(want.ID).Entry
+	entry := d.w.State.Claims(want.ID).Entry
 	touch, touched := d.rec.Touched()[want.ID]
 	if touched && touch.Is(have) && have.Marked {
 		in.Applied = touch.Want
 	} else if entry.Resource != nil && entry.Is(have) {
 		in.Applied = entry.Resource
 	}
-	unchanged := entry.Resource != nil && entry.Resource.Digest == want.Digest && !touched
 
 	// A Job that has run is done with, even if its TTL has removed it since.
 	if want.RunsOnce && (d.Quiet || touch.Finished && touch.Want.Digest == want.Digest ||
@@ -154,7 +157,7 @@ func (d *draft) diff(ctx context.Context, t *Task) error {
 		t.Step.Cause = api.ByDrift
 	}
 	// Someone may be restoring it under its name, and an empty one would pass for it.
-	if t.Step.Action == api.Create && want.HoldsData && entry.Resource != nil && want.ID.Provider != resource.Kubernetes {
+	if t.Step.Action == api.Create && want.HoldsData && entry.Resource != nil && d.planner.Providers.Class(want.ID).Restorable {
 		t.Step.Destructive = true
 		t.Step.Consequences = append(t.Step.Consequences, "is gone, and would be made again empty")
 	}
@@ -167,6 +170,13 @@ func (d *draft) diff(ctx context.Context, t *Task) error {
 		t.Step.Reversible = true
 	}
 	return nil
+}
+
+// unchanged reports whether a resource is as it was last applied, by a closed attempt.
+func (d *draft) unchanged(want *resource.Resource) bool {
+	applied := d.w.State.Claims(want.ID).Entry.Resource
+	_, touched := d.rec.Touched()[want.ID]
+	return applied != nil && applied.Digest == want.Digest && !touched
 }
 
 // leaveFights makes an intent keep the fields that another controller insists on.
@@ -185,20 +195,20 @@ func (d *draft) leaveFights(in resource.Intent, unchanged bool) resource.Intent 
 func (d *draft) ask(ctx context.Context, t *Task, in resource.Intent) error {
 	if pending(in.Want.ID) {
 		t.Step = resource.Step{Action: api.Create, Cause: api.ByCommit, ID: in.Want.ID, Reversible: true, Unchecked: true, Intent: in}
-		if provider, ok := d.Providers.For(in.Want.ID).(resource.Outliner); ok {
+		if provider, ok := d.planner.Providers.For(in.Want.ID).(resource.Outliner); ok {
 			t.Step.Changes = provider.Outline(in.Want)
 		}
 		return nil
 	}
-	step, err := d.Diff(ctx, in)
+	step, err := d.planner.dryRun(ctx, in)
 	if err == nil {
 		t.Step = step
 	}
 	return err
 }
 
-// Diff asks the resource's provider for a step, and fills in the rest.
-func (p *Planner) Diff(ctx context.Context, in resource.Intent) (resource.Step, error) {
+// dryRun asks the resource's provider for a step, and fills in the rest.
+func (p *Planner) dryRun(ctx context.Context, in resource.Intent) (resource.Step, error) {
 	id := in.Want.ID
 	step, err := resource.Retry(ctx, func() (resource.Step, error) { return p.Providers.Diff(ctx, in) })
 	if fresher := step.Intent.Have; fresher.Exists && fresher.UID == in.Have.UID {
@@ -220,8 +230,8 @@ func (d *draft) recovering() bool {
 		if !t.Owned || t.Source.RunsOnce {
 			continue
 		}
-		if owner := d.State.Claims(t.Source.ID).Owner; owner != "" {
-			return slices.ContainsFunc(d.State.Unit(owner).Good, d.sameObjects)
+		if owner := d.w.State.Claims(t.Source.ID).Owner; owner != "" {
+			return slices.ContainsFunc(d.w.Record(owner).Good, d.sameObjects)
 		}
 		if !t.Step.Intent.Have.Marked || len(t.Step.Changes) > 0 {
 			return false
@@ -231,7 +241,7 @@ func (d *draft) recovering() bool {
 	return found
 }
 
-func (d *draft) sameObjects(g journal.Good) bool { return g.Content.Objects == d.Goal.Content.Objects }
+func (d *draft) sameObjects(g unit.Good) bool { return g.Content.Objects == d.Goal.Content.Objects }
 
 // due reports whether a hook has yet to run for this content.
 func (d *draft) due(hook *resource.Resource) bool {
@@ -244,7 +254,7 @@ func (d *draft) due(hook *resource.Resource) bool {
 // upgrading is true unless this is a first install. Taking over what someone
 // else installed is an upgrade.
 func (d *draft) upgrading() bool {
-	if good := d.rec.LastGood(); good != nil && good.Digest != Removed {
+	if d.rec.Installed() {
 		return true
 	}
 	return slices.ContainsFunc(d.Tasks, func(t Task) bool {
@@ -259,16 +269,16 @@ func (d *draft) diffHook(ctx context.Context, t *Task) error {
 		return in.Have.Err
 	}
 	// Running a hook deletes whatever has its name.
-	claims := d.State.Claims(t.Source.ID)
-	if other := cmp.Or(claims.Holder, claims.Owner, d.unit); other != d.unit && claims.Entry.Fate != api.Delete {
+	claims := d.w.State.Claims(t.Source.ID)
+	if other := cmp.Or(claims.Holder, claims.Owner, d.id); other != d.id && claims.Entry.Fate != api.Delete {
 		return fmt.Errorf("%s is a hook here, and belongs to %s", t.Source.ID, other)
 	}
 	if in.Have.Rival != "" {
-		d.wait("ManagedElsewhere", t.Source.ID, "%s is managed by %s; stop it there first", t.Source.ID, in.Have.Rival)
+		d.wait(api.ReasonManagedElsewhere, t.Source.ID, "%s is managed by %s; stop it there first", t.Source.ID, in.Have.Rival)
 		return nil
 	}
-	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), d.onlyCreates, d.gates
-	in.Run = d.State.Keyed(d.Goal.Content.Objects + strconv.Itoa(d.rec.Retries))
+	in.Want, in.SkipCheck, in.Gates = t.Source.Fill(d.output), d.onlyCreates, d.enablers
+	in.Run = d.w.State.Keyed(d.Goal.Content.Objects + strconv.Itoa(d.rec.Retries))
 	if err := d.ask(ctx, t, in); err != nil {
 		return err
 	}

@@ -3,18 +3,17 @@ package planner
 // This file has every reason for which a delete is refused or put off.
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // stillWanted says why the commit keeps an object that its owner no longer
 // renders, or returns "". A plan has no step for such an object.
-func (w *World) stillWanted(owner api.UnitID, e journal.Entry) string {
+func (w World) stillWanted(owner api.UnitID, e unit.Entry) string {
 	id := e.Resource.ID
 	if !e.Undone && w.wants(owner, id) != nil {
 		return "this unit still needs it"
@@ -22,21 +21,21 @@ func (w *World) stillWanted(owner api.UnitID, e journal.Entry) string {
 	if w.Goal(owner).Back && (e.Resource.HoldsData || e.Resource.Keep) {
 		return "a rollback keeps it"
 	}
-	for _, unit := range slices.Concat(w.wanters[id], w.users[id]) {
-		if unit != owner {
-			return string(unit + " wants it")
+	for _, unitID := range slices.Concat(w.wanters[id], w.users[id]) {
+		if unitID != owner {
+			return string(unitID + " wants it")
 		}
 	}
 	if e.Resource.Contains == nil {
 		return ""
 	}
-	for _, unit := range w.order {
-		if e.Undone && unit == owner {
+	for _, unitID := range w.order {
+		if e.Undone && unitID == owner {
 			continue
 		}
-		for _, r := range w.units[unit].Content.All() {
+		for _, r := range w.Spec(unitID).Content.All() {
 			if e.Resource.Holds(r.ID) {
-				return fmt.Sprintf("it contains %s of %s", r.ID, unit)
+				return fmt.Sprintf("it contains %s of %s", r.ID, unitID)
 			}
 		}
 	}
@@ -44,18 +43,18 @@ func (w *World) stillWanted(owner api.UnitID, e journal.Entry) string {
 }
 
 // notYet says why a delete that the plan has must wait, or returns "".
-func (w *World) notYet(owner api.UnitID, e journal.Entry) string {
+func (w World) notYet(owner api.UnitID, e unit.Entry) string {
 	id := e.Resource.ID
-	claims := w.state.Claims(id)
+	claims := w.State.Claims(id)
 	if claims.Holder != "" && claims.Holder != owner {
 		return string(claims.Holder + " is changing it")
 	}
-	for _, unit := range w.state.Keepers(id) {
-		if unit != owner {
-			return string("it is in the last good content of " + unit)
+	for _, unitID := range claims.Keepers {
+		if unitID != owner {
+			return string("it is in the last good content of " + unitID)
 		}
 	}
-	for _, rec := range w.state.Attempting() {
+	for _, rec := range w.State.Attempting() {
 		if rec.ID != owner && rec.Attempt.Content.Find(id) != nil {
 			return string("it is in the change that " + rec.ID + " has open")
 		}
@@ -66,38 +65,37 @@ func (w *World) notYet(owner api.UnitID, e journal.Entry) string {
 		}
 	}
 	if e.Undone {
-		return "" // it never belonged to a good content, so no unseen unit can have come to rely on it
+		return "" // it never belonged to a good content, so no unseen unitID can have come to rely on it
 	}
-	return w.blind(owner, id)
+	return w.ownershipUnknown(owner, id)
 }
 
 // contents names an object of any unit that deleting r would take along, or returns "".
-func (w *World) contents(r *resource.Resource) string {
+func (w World) contents(r *resource.Resource) string {
 	if r.Contains == nil {
 		return ""
 	}
-	for _, rec := range w.state.Units() {
-		inside := slices.Concat(held(r, rec.Inventory), held(r, rec.Touched()))
-		if len(inside) > 0 {
-			return fmt.Sprintf("it contains %s of %s", inside[0], rec.ID)
+	for _, rec := range w.State.Records() {
+		if ids := slices.Concat(inside(r, rec.Inventory), inside(r, rec.Touched())); len(ids) > 0 {
+			return fmt.Sprintf("it contains %s of %s", ids[0], rec.ID)
 		}
 	}
 	return ""
 }
 
-// held lists, sorted, the objects that deleting r would take along.
-func held[V any](r *resource.Resource, objects map[resource.ID]V) (inside []resource.ID) {
+// inside lists, sorted, the objects that deleting r would take along.
+func inside[V any](r *resource.Resource, objects map[resource.ID]V) (ids []resource.ID) {
 	for id := range objects {
 		if r.Holds(id) {
-			inside = append(inside, id)
+			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(inside, resource.ID.Compare)
-	return inside
+	slices.SortFunc(ids, resource.ID.Compare)
+	return ids
 }
 
-// blind says why it cannot be known that no unit wants an object, or returns "".
-func (w *World) blind(owner api.UnitID, id resource.ID) string {
+// ownershipUnknown says why it cannot be known that no unit wants an object, or returns "".
+func (w World) ownershipUnknown(owner api.UnitID, id resource.ID) string {
 	if w.Desired == nil {
 		if w.Goal(owner).Back {
 			return "" // an operator's rollback works while git is down
@@ -107,7 +105,7 @@ func (w *World) blind(owner api.UnitID, id resource.ID) string {
 	if len(w.Desired.Errors) > 0 {
 		return "a manifest file cannot be read"
 	}
-	cluster := w.state.Unit(owner).Cluster
+	cluster := w.Record(owner).Cluster
 	for _, u := range w.unrendered {
 		if u.Target.Name == "" || u.Target.Name == cluster || u.Scope == id.Scope {
 			return string(u.ID + " cannot be rendered, and may want it")
@@ -117,17 +115,18 @@ func (w *World) blind(owner api.UnitID, id resource.ID) string {
 }
 
 // removedAfter names a unit that must be removed before this one, or returns "".
-func (w *World) removedAfter(unit api.UnitID) string {
-	if !w.Left(unit) {
+func (w World) removedAfter(unitID api.UnitID) string {
+	if !w.Left(unitID) {
 		return ""
 	}
-	needed := []api.UnitID{unit}
+	needed := []api.UnitID{unitID}
 	for i := 0; i < len(needed); i++ {
-		for _, rec := range w.state.Needing(needed[i]) {
+		for _, id := range w.State.Needing(needed[i]) {
+			rec := w.Record(id)
 			if !w.Left(rec.ID) || slices.Contains(needed, rec.ID) {
 				continue
 			}
-			if good := rec.LastGood(); good == nil || good.Digest != Removed || w.hasDeletes(rec) {
+			if good := rec.LastGood(); good == nil || good.Digest != unit.Removed || w.hasDeletes(rec) {
 				return string(rec.ID + " is removed first")
 			}
 			needed = append(needed, rec.ID)
@@ -139,7 +138,7 @@ func (w *World) removedAfter(unit api.UnitID) string {
 // hasDeletes leaves out Namespaces and CRDs while they wait for their contents,
 // since they could wait for the very unit that waits for this one. An empty one
 // counts: it cannot finish going once its cluster's nodes or controllers have.
-func (w *World) hasDeletes(rec *journal.Unit) bool {
+func (w World) hasDeletes(rec *unit.Record) bool {
 	for _, e := range rec.Inventory {
 		if e.Fate == api.Delete && w.contents(e.Resource) == "" {
 			return true
@@ -148,14 +147,14 @@ func (w *World) hasDeletes(rec *journal.Unit) bool {
 	return false
 }
 
-// under returns the cloud resources that the kept ones stand on, such as a
-// database's subnet group. The cloud would refuse to delete them.
-func under(resources []*resource.Resource, kept func(*resource.Resource) bool) map[resource.ID]bool {
+// lockedBy returns the resources that cannot be deleted while the kept ones exist,
+// such as a database's subnet group.
+func (p *Planner) lockedBy(resources []*resource.Resource, kept func(*resource.Resource) bool) map[resource.ID]bool {
 	found := map[resource.ID]bool{}
 	var visit func(r *resource.Resource)
 	visit = func(r *resource.Resource) {
 		for _, id := range r.DependsOn {
-			if id.Provider == resource.Kubernetes || found[id] {
+			if found[id] || !p.Providers.Class(id).LocksDependencies {
 				continue
 			}
 			found[id] = true
@@ -165,46 +164,114 @@ func under(resources []*resource.Resource, kept func(*resource.Resource) bool) m
 		}
 	}
 	for _, r := range resources {
-		if r.ID.Provider != resource.Kubernetes && kept(r) {
+		if p.Providers.Class(r.ID).LocksDependencies && kept(r) {
 			visit(r)
 		}
 	}
 	return found
 }
 
-// isHome reports whether a unit is the Cluster in which the agent keeps its state.
-func (p *Planner) isHome(rec *journal.Unit) bool {
-	return p.Home != "" && rec.ID == api.ClusterID(rec.Cluster) && p.State.Meta().Clusters[rec.Cluster].Scope == p.Home
+// keptBecause says why a plan hands an orphan back instead of deleting it, or returns "".
+func (d *draft) keptBecause(r *resource.Resource) (string, error) {
+	switch {
+	case d.Goal.HandOver:
+		return "no unit of this agent claims it", nil
+	case d.Plan.Removed && d.atHome():
+		return "the agent itself runs on this cluster", nil
+	case r.Keep:
+		return "it is marked not to be pruned", nil
+	case d.retains(r):
+		return "onRemove is retain", nil
+	case d.retainedDeps[r.ID]:
+		return "what is kept cannot do without it", nil
+	}
+	return d.planner.mustStay(d.w, r, d.seen)
 }
 
-// mustStay says why an object is handed back instead of deleted, or returns "".
-func (p *Planner) mustStay(ctx context.Context, r *resource.Resource) (string, error) {
-	if p.Providers.Class(r.ID).Protected {
+// retains keeps a Cluster whole, since its control plane alone is of no use.
+func (d *draft) retains(r *resource.Resource) bool {
+	good := d.rec.LastGood()
+	return (d.Goal.Content.Policy.Retain || good != nil && good.Policy.Retain) && (r.HoldsData || r.Costly)
+}
+
+// atHome reports whether the unit is the Cluster in which the agent keeps its state.
+func (d *draft) atHome() bool {
+	home, cluster := d.planner.Home, d.rec.Cluster
+	return home != "" && d.id == api.ClusterID(cluster) && d.w.State.Meta().Clusters[cluster].Scope == home
+}
+
+// keptByUndo reports whether undo leaves an object that the failed attempt created.
+func keptByUndo(rec *unit.Record, r *resource.Resource) bool {
+	return (r.HoldsData || r.Keep) && (!r.Costly || rec.LastGood() != nil)
+}
+
+// mustStay says why an object is handed back although a plan may have allowed deleting
+// it, or returns "". seen has the object, and what keptInside lists for it.
+func (p *Planner) mustStay(w World, r *resource.Resource, seen observations) (string, error) {
+	switch have := seen[r.ID]; {
+	case p.Providers.Class(r.ID).Protected:
 		return "the agent itself needs it", nil
-	}
-	if r.Contains == nil {
+	// The live object knows better than a state that may come from a backup.
+	case have.Keep:
+		return "the live object is marked not to be pruned", nil
+	case !have.Marked:
+		return "the live object no longer has this agent's label", nil
+	case r.Contains == nil:
 		return "", nil
 	}
-	for _, rec := range p.State.Units() {
-		for _, id := range held(r, rec.Inventory) {
+	for _, rec := range w.State.Records() {
+		for _, id := range inside(r, rec.Inventory) {
 			if e := rec.Inventory[id]; e.Resource.Keep || e.Fate == api.Forget {
 				return fmt.Sprintf("it contains %s, which is kept", id), nil
 			}
 		}
 	}
-	var kept []*resource.Resource
-	for _, k := range p.State.Meta().Kept {
-		if r.Holds(k.ID) {
-			kept = append(kept, &resource.Resource{ID: k.ID, Traits: resource.Traits{Use: resource.Required}})
-		}
-	}
-	for i, seen := range p.Observe(ctx, kept) {
-		if seen.Err != nil {
-			return "", seen.Err
-		}
-		if seen.Exists {
-			return fmt.Sprintf("it contains %s, which is kept", kept[i].ID), nil
+	for _, kept := range w.keptInside([]*resource.Resource{r}) {
+		// One that was handed back after the reading is taken to exist.
+		if have, read := seen[kept.ID]; have.Err != nil {
+			return "", have.Err
+		} else if have.Exists || !read {
+			return fmt.Sprintf("it contains %s, which is kept", kept.ID), nil
 		}
 	}
 	return "", nil
+}
+
+// keptInside lists the objects that were handed back, and that deleting one of the
+// resources would take along.
+func (w World) keptInside(resources []*resource.Resource) (kept []*resource.Resource) {
+	for _, r := range resources {
+		if r.Contains == nil {
+			continue
+		}
+		for _, k := range w.State.Meta().Kept {
+			if r.Holds(k.ID) {
+				kept = append(kept, unmanaged(k.ID))
+			}
+		}
+	}
+	return kept
+}
+
+// busy says why an object that may be deleted is not deleted right now, or returns "".
+// user is an object that needs it and has yet to go.
+func busy(e unit.Entry, have resource.Observed, user *resource.ID) string {
+	switch {
+	case have.Terminating:
+		return "it is being deleted"
+	case have.Health.Busy && !e.Undone:
+		return "it is still running"
+	case user != nil:
+		return user.String() + " goes first"
+	}
+	return ""
+}
+
+// refuseUnallowed keeps an attempt that is resumed from destroying what its plan did not.
+func (d *draft) refuseUnallowed() {
+	for _, step := range d.Plan.Steps {
+		if step.Destructive && !slices.Contains(d.rec.Attempt.Allowed, step.ObjectID) {
+			d.fail(fmt.Sprintf("%s: this now takes a destructive %s, which the plan did not show", step.ObjectID, step.Action))
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // cloud has every resource except the one named gone.
@@ -35,31 +36,28 @@ func (cloud) Diff(context.Context, resource.Intent) (resource.Step, error) {
 }
 
 // withDatabase is a state whose one unit has a database on a subnet group, and a role beside them.
-func withDatabase(t *testing.T, c cloud, record func(*journal.Unit, *resource.Resource)) (*Planner, *resource.Content) {
+func withDatabase(c cloud, record func(*unit.Record, *resource.Resource)) (*Planner, *journal.Snapshot, *resource.Content) {
 	id := func(name string) resource.ID { return resource.ID{Provider: resource.AWS, Kind: "Thing", Name: name} }
 	content := resource.NewContent([]*resource.Resource{
 		(&resource.Resource{ID: id("database"), Traits: resource.Traits{HoldsData: true, DependsOn: []resource.ID{id("subnets")}}}).Seal(),
 		(&resource.Resource{ID: id("subnets")}).Seal(), (&resource.Resource{ID: id("role")}).Seal(),
 	}, resource.Policy{Retain: true})
-	state, err := journal.Read(t.Context(), journal.Folder(t.TempDir()))
-	if err != nil {
-		t.Fatal(err)
-	}
+	state := journal.Empty()
 	state.Change(func(tx *journal.Tx) {
 		rec := tx.Edit("app")
-		rec.Good = []journal.Good{{Content: content}}
+		rec.Good = []unit.Good{{Content: content}}
 		for _, r := range content.Resources {
 			record(rec, r)
 		}
 	})
-	return &Planner{Providers: resource.Providers{resource.AWS: c}, State: state}, content
+	return &Planner{Providers: resource.Providers{resource.AWS: c}}, state.Snapshot(), content
 }
 
-func owned(rec *journal.Unit, r *resource.Resource) { rec.Inventory[r.ID] = journal.Entry{Resource: r} }
+func owned(rec *unit.Record, r *resource.Resource) { rec.Inventory[r.ID] = unit.Entry{Resource: r} }
 
-func wantSteps(t *testing.T, p *Planner, units []*resource.Unit, want ...string) {
+func wantSteps(t *testing.T, p *Planner, state *journal.Snapshot, units []*resource.Unit, want ...string) {
 	t.Helper()
-	plan, err := p.Preview(t.Context(), NewWorld("c1", &resource.Desired{Units: units}, p.State))
+	plan, err := p.Preview(t.Context(), NewWorld("c1", &resource.Desired{Units: units}, state))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,18 +71,18 @@ func wantSteps(t *testing.T, p *Planner, units []*resource.Unit, want ...string)
 }
 
 func TestRetainKeepsWhatADatabaseStandsOn(t *testing.T) {
-	p, _ := withDatabase(t, cloud{}, owned)
-	wantSteps(t, p, nil, "forget database destructive=false", "delete role destructive=true", "forget subnets destructive=false")
+	p, state, _ := withDatabase(cloud{}, owned)
+	wantSteps(t, p, state, nil, "forget database destructive=false", "delete role destructive=true", "forget subnets destructive=false")
 }
 
 func TestUndoKeepsWhatANewDatabaseStandsOn(t *testing.T) {
-	p, _ := withDatabase(t, cloud{}, func(rec *journal.Unit, r *resource.Resource) {
+	p, state, _ := withDatabase(cloud{}, func(rec *unit.Record, r *resource.Resource) {
 		if rec.Attempt == nil {
-			rec.Attempt = &journal.Attempt{Touched: map[resource.ID]journal.Touch{}}
+			rec.Attempt = &unit.Attempt{Touched: map[resource.ID]unit.Touch{}}
 		}
-		rec.Attempt.Touched[r.ID] = journal.Touch{Want: r}
+		rec.Attempt.Touched[r.ID] = unit.Touch{Want: r}
 	})
-	u, err := p.Undo(t.Context(), "app")
+	u, err := p.Undo(t.Context(), state.Record("app"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +97,7 @@ func TestUndoKeepsWhatANewDatabaseStandsOn(t *testing.T) {
 
 func TestLostDatabaseIsNotQuietlyMadeAgain(t *testing.T) {
 	for gone, want := range map[string]string{"database": "create database destructive=true", "role": "create role destructive=false"} {
-		p, content := withDatabase(t, cloud{gone: gone}, owned)
-		wantSteps(t, p, []*resource.Unit{{ID: "app", Content: content}}, want)
+		p, state, content := withDatabase(cloud{gone: gone}, owned)
+		wantSteps(t, p, state, []*resource.Unit{{ID: "app", Content: content}}, want)
 	}
 }

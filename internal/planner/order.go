@@ -185,7 +185,7 @@ func order(tasks []Task, providers resource.Providers) ([]Task, error) {
 		if step := tasks[i].Step; step.Action != "" && !step.Reversible {
 			irreversible = append(irreversible, i)
 			for node := range g.needs(i, map[int]bool{}) {
-				tasks[i].Pins = append(tasks[i].Pins, resources[node].ID)
+				tasks[i].Irreversible = append(tasks[i].Irreversible, resources[node].ID)
 			}
 		}
 	}

@@ -124,3 +124,5 @@ func TestValuesFromSecretsAreMasked(t *testing.T) {
 		}
 	}
 }
+
+func (implied) Class(resource.ID) resource.Class { return resource.Class{} }

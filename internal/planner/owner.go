@@ -10,11 +10,11 @@ import (
 
 // wants returns the resource as a unit now wants it, or nil. A unit whose
 // content is not known wants what it has.
-func (w *World) wants(unit api.UnitID, id resource.ID) *resource.Resource {
+func (w World) wants(unitID api.UnitID, id resource.ID) *resource.Resource {
 	var r *resource.Resource
-	if content := w.Goal(unit).Content; content != nil {
+	if content := w.Goal(unitID).Content; content != nil {
 		r = content.Find(id)
-	} else if rec := w.state.Unit(unit); rec.Attempt != nil && rec.Attempt.Content.Find(id) != nil {
+	} else if rec := w.Record(unitID); rec.Attempt != nil && rec.Attempt.Content.Find(id) != nil {
 		r = rec.Attempt.Content.Find(id)
 	} else {
 		r = rec.LastGood().Find(id)
@@ -25,15 +25,15 @@ func (w *World) wants(unit api.UnitID, id resource.ID) *resource.Resource {
 	return r
 }
 
-func (w *World) wantsToOwn(unit api.UnitID, id resource.ID) bool {
-	r := w.wants(unit, id)
+func (w World) wantsToOwn(unitID api.UnitID, id resource.ID) bool {
+	r := w.wants(unitID, id)
 	return r != nil && r.Inventoried()
 }
 
 // Writer returns the one unit that may write an object that the asker renders.
 // Any other that renders it only keeps it alive.
-func (w *World) Writer(asker api.UnitID, id resource.ID) api.UnitID {
-	claims := w.state.Claims(id)
+func (w World) Writer(asker api.UnitID, id resource.ID) api.UnitID {
+	claims := w.State.Claims(id)
 	if claims.Holder != "" {
 		return claims.Holder
 	}
@@ -41,19 +41,19 @@ func (w *World) Writer(asker api.UnitID, id resource.ID) api.UnitID {
 		return claims.Owner
 	}
 	// The first in dependency order gets it, so no unit waits for one that waits for it.
-	for _, unit := range w.wanters[id] {
-		if unit == asker {
+	for _, unitID := range w.wanters[id] {
+		if unitID == asker {
 			break
 		}
-		if w.wantsToOwn(unit, id) && !w.Goal(unit).Held && w.Pause(unit) == nil {
-			return unit
+		if w.wantsToOwn(unitID, id) && !w.Goal(unitID).Held && !w.Suspended(unitID) {
+			return unitID
 		}
 	}
 	return asker
 }
 
 // maker names the unit that is to bring an object about, or returns "".
-func (w *World) maker(id resource.ID) api.UnitID {
+func (w World) maker(id resource.ID) api.UnitID {
 	if writer := w.Writer("", id); writer != "" && w.wantsToOwn(writer, id) {
 		return writer
 	}
@@ -64,18 +64,18 @@ func (w *World) maker(id resource.ID) api.UnitID {
 }
 
 // conflict reports whether an object's writer renders it differently from r.
-func (w *World) conflict(writer api.UnitID, r *resource.Resource) bool {
+func (w World) conflict(writer api.UnitID, r *resource.Resource) bool {
 	theirs := w.wants(writer, r.ID)
 	return theirs != nil && theirs.Inventoried() && theirs.Digest != r.Digest && !bytes.Equal(theirs.Body, r.Body)
 }
 
 // Footprint lists the objects that work on a unit may write. Two units whose
 // footprints overlap are not worked on at once.
-func (w *World) Footprint(unit api.UnitID) []resource.ID {
-	rec := w.state.Unit(unit)
+func (w World) Footprint(unitID api.UnitID) []resource.ID {
+	rec := w.Record(unitID)
 	var ids []resource.ID
 	for id := range rec.Inventory {
-		if w.state.Claims(id).Holder == "" {
+		if w.State.Claims(id).Holder == "" {
 			ids = append(ids, id)
 		}
 	}
@@ -84,12 +84,12 @@ func (w *World) Footprint(unit api.UnitID) []resource.ID {
 	}
 	add := func(c *resource.Content) {
 		for _, r := range c.Resources {
-			if _, owned := rec.Inventory[r.ID]; r.Hook != "" || !owned && r.Inventoried() && w.Writer(unit, r.ID) == unit {
+			if _, owned := rec.Inventory[r.ID]; r.Hook != "" || !owned && r.Inventoried() && w.Writer(unitID, r.ID) == unitID {
 				ids = append(ids, r.ID)
 			}
 		}
 	}
-	if goal := w.Goal(unit); goal.Content != nil && !goal.Held {
+	if goal := w.Goal(unitID); goal.Startable() {
 		add(goal.Content)
 	}
 	if rec.Attempt != nil {
@@ -98,14 +98,14 @@ func (w *World) Footprint(unit api.UnitID) []resource.ID {
 	return ids
 }
 
-// Tended returns what healing keeps a unit at: its last good content, and the
+// Maintained returns what healing keeps a unit at: its last good content, and the
 // objects that it has let go of and the next unit has yet to take.
-func (w *World) Tended(unit api.UnitID) *resource.Content {
-	rec := w.state.Unit(unit)
+func (w World) Maintained(unitID api.UnitID) *resource.Content {
+	rec := w.Record(unitID)
 	good := rec.LastGood()
 	var between []*resource.Resource
 	for id, e := range rec.Inventory {
-		if good != nil && e.Fate == "" && good.Find(id) == nil && !slices.Contains([]api.UnitID{"", unit}, w.maker(id)) {
+		if good != nil && e.Fate == "" && good.Find(id) == nil && !slices.Contains([]api.UnitID{"", unitID}, w.maker(id)) {
 			between = append(between, e.Resource)
 		}
 	}
@@ -116,14 +116,14 @@ func (w *World) Tended(unit api.UnitID) *resource.Content {
 }
 
 // Concerned lists the units to which a change of an object matters.
-func (w *World) Concerned(id resource.ID) []api.UnitID {
-	claims := w.state.Claims(id)
-	units := slices.Concat(w.wanters[id], w.users[id], w.state.Keepers(id), []api.UnitID{claims.Owner, claims.Holder})
-	return slices.DeleteFunc(units, func(unit api.UnitID) bool { return unit == "" })
+func (w World) Concerned(id resource.ID) []api.UnitID {
+	claims := w.State.Claims(id)
+	units := slices.Concat(w.wanters[id], w.users[id], claims.Keepers, []api.UnitID{claims.Owner, claims.Holder})
+	return slices.DeleteFunc(units, func(unitID api.UnitID) bool { return unitID == "" })
 }
 
 // containersOf returns the Namespace and the CRD that the commit has for an object.
-func (w *World) containersOf(id resource.ID) []*resource.Resource {
+func (w World) containersOf(id resource.ID) []*resource.Resource {
 	var found []*resource.Resource
 	for _, contents := range []resource.Contents{{Namespace: id.Namespace}, {Group: id.Group, Kind: id.Kind}} {
 		if r := w.containers[container{id.Scope, contents}]; r != nil {

@@ -4,18 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
-// Planner plans against one agent's state.
+// Planner plans for one agent.
 type Planner struct {
 	Providers resource.Providers
-	State     *journal.Journal
 	// Approval is the policy of content that sets none.
 	Approval resource.Approval
 	// Track is true for the agent's own planner, whose reads subscribe to changes.
@@ -43,16 +40,18 @@ const (
 type Work struct {
 	// Plan is the part that may be shown.
 	Plan api.UnitPlan
-	Goal Goal
+	Goal unit.Goal
 	Mode Mode
 	// Policy is the approval policy that applies to it.
 	Policy resource.Approval
 	// Quiet is true if no hook and no Job is started.
 	Quiet bool
+	// Idle is true if running it would record nothing new, and at most heal drift.
+	Idle  bool
 	Tasks []Task
-	// Leaving has the objects that the content no longer has, as the inventory
+	// Orphans has the objects that the content no longer has, as the inventory
 	// is to record them once the content is good.
-	Leaving []journal.Entry
+	Orphans []unit.Entry
 	// Wait is what keeps the plan from running, and Watch the objects whose
 	// change may end that.
 	Wait  *api.Block
@@ -72,41 +71,51 @@ type Task struct {
 	Owned, Await bool
 	// Reverts is true if it takes back a write of an attempt that this one inherits.
 	Reverts bool
-	// Pins lists what cannot be undone once this irreversible step has started.
-	Pins []resource.ID
+	// Irreversible lists what cannot be undone once this irreversible step has started.
+	Irreversible []resource.ID
 }
 
 // draft is a plan in the making.
 type draft struct {
-	*Planner
 	*Work
-	w    *World
-	unit api.UnitID
-	rec  *journal.Unit
-	plan api.UnitPlan
+	planner *Planner
+	w       World
+	id      api.UnitID
+	rec     *unit.Record
 	// place finds a task by its resource.
 	place map[resource.ID]int
-	// gates are the Gate resources that change in this plan, and foreign those
-	// of them that another unit writes.
-	gates   []*resource.Resource
-	foreign []*resource.Resource
+	// orphans has the objects that the unit owns or has written and the content lacks.
+	// survivors is true if it has others.
+	orphans   []unit.Entry
+	survivors bool
+	// othersContainers has the Namespaces and CRDs of its objects that other units write.
+	othersContainers []*resource.Resource
+	seen             observations
+
+	// enablers change in this plan and decide whether the server accepts other steps.
+	// foreign has those of them that another unit writes.
+	enablers, foreign []*resource.Resource
 	// onlyCreates is true if no live object can be disturbed, so that no step needs a dry run.
 	onlyCreates bool
-	// underKept has what the leavers that are kept stand on.
-	underKept map[resource.ID]bool
-	// leaves has the deletes and forgets that follow the tasks.
-	leaves []resource.Step
+	// retainedDeps has the dependencies of the orphans that are retained.
+	retainedDeps map[resource.ID]bool
+	// removals has the deletes and forgets that follow the tasks.
+	removals []resource.Step
 }
 
 // Plan works out the steps that take a unit to a goal. What the user must fix
 // is in the plan's errors; an error that is returned may clear by itself.
-func (p *Planner) Plan(ctx context.Context, w *World, unit api.UnitID, goal Goal, mode Mode) (*Work, error) {
-	d := &draft{Planner: p, w: w, unit: unit, rec: p.State.Unit(unit), place: map[resource.ID]int{}}
+func (p *Planner) Plan(ctx context.Context, w World, id api.UnitID, goal unit.Goal, mode Mode) (*Work, error) {
+	d := &draft{planner: p, w: w, id: id, rec: w.Record(id), place: map[resource.ID]int{}}
 	d.Work = &Work{Goal: goal, Mode: mode, Quiet: goal.Back || mode == Heal || mode == Resume && d.rec.Attempt.Quiet}
-	d.plan.ID, d.plan.Removed = unit, goal.Content.Digest == Removed
+	d.Plan.ID, d.Plan.Removed = id, goal.Content.Digest == unit.Removed
 
 	d.collect()
-	for _, stage := range []func(context.Context) error{d.observe, d.diffAll, d.checkNeeds, d.planLeaving} {
+	if mode != Heal {
+		d.collectOrphans()
+		d.collectContainers()
+	}
+	for _, stage := range []func(context.Context) error{d.observe, d.diffAll, d.checkNeeds, d.planOrphans} {
 		if d.Wait != nil && mode != Preview && mode != Heal {
 			break
 		}
@@ -114,9 +123,9 @@ func (p *Planner) Plan(ctx context.Context, w *World, unit api.UnitID, goal Goal
 			return nil, err
 		}
 	}
-	// Most looks at content that has run find nothing to write, and so nothing to put in order.
-	looks := mode == Heal || mode == Preview && d.rec.FindGood(goal.Content.Digest) == 0
-	if !looks || slices.ContainsFunc(d.Tasks, func(t Task) bool { return t.Step.Action != "" }) {
+	// Most plans for content that has run write nothing, and so need no order.
+	hasRun := mode == Heal || mode == Preview && d.rec.FindGood(goal.Content.Digest) == 0
+	if !hasRun || slices.ContainsFunc(d.Tasks, func(t Task) bool { return t.Step.Action != "" }) {
 		if tasks, err := order(d.Tasks, p.Providers); err != nil {
 			d.fail(err.Error())
 		} else {
@@ -124,13 +133,26 @@ func (p *Planner) Plan(ctx context.Context, w *World, unit api.UnitID, goal Goal
 		}
 	}
 	d.publish()
+	d.Idle = mode == Change && d.idle()
+	if mode == Resume {
+		d.refuseUnallowed()
+	}
 	return d.Work, nil
 }
 
-func (d *draft) fail(message string) { d.plan.Errors = append(d.plan.Errors, message) }
+func (d *draft) idle() bool {
+	return d.rec.Attempt == nil && d.rec.Heading(d.Goal.Content) && (!d.Plan.Removed || len(d.rec.Hooks) == 0) &&
+		!slices.ContainsFunc(d.Plan.Steps, func(s api.Step) bool { return s.Cause == api.ByCommit }) &&
+		!slices.ContainsFunc(d.Tasks, func(t Task) bool {
+			e, owned := d.rec.Inventory[t.Step.ID]
+			return t.Owned && (!owned || e.Fate != "" || e.Resource.Digest != t.Step.Intent.Want.Digest)
+		})
+}
+
+func (d *draft) fail(message string) { d.Plan.Errors = append(d.Plan.Errors, message) }
 
 func (d *draft) note(format string, args ...any) {
-	d.plan.Notes = append(d.plan.Notes, fmt.Sprintf(format, args...))
+	d.Plan.Notes = append(d.Plan.Notes, fmt.Sprintf(format, args...))
 }
 
 func (d *draft) wait(reason api.Reason, id resource.ID, format string, args ...any) {
@@ -148,8 +170,8 @@ func (d *draft) collect() {
 			if r.Hook != "" {
 				continue
 			}
-			claims := d.State.Claims(r.ID)
-			t.Owned = t.Owned && claims.Owner == d.unit && claims.Holder == ""
+			claims := d.w.State.Claims(r.ID)
+			t.Owned = t.Owned && claims.Owner == d.id && claims.Holder == ""
 		} else if t.Owned {
 			t.Owned = d.claim(r)
 		}
@@ -160,74 +182,17 @@ func (d *draft) collect() {
 }
 
 func (d *draft) claim(r *resource.Resource) bool {
-	writer := d.w.Writer(d.unit, r.ID)
+	writer := d.w.Writer(d.id, r.ID)
 	switch {
-	case writer == d.unit:
+	case writer == d.id:
 		return true
 	case d.Mode == Resume || d.Goal.Back:
 		// Content that was allowed to run is not stopped by a later commit.
 	case d.w.conflict(writer, r):
 		d.fail(fmt.Sprintf("%s%s belongs to %s, which renders it differently", at(r), r.ID, writer))
-	case !d.w.wantsToOwn(writer, r.ID) || d.State.Claims(r.ID).Owner == d.unit:
+	case !d.w.wantsToOwn(writer, r.ID) || d.w.State.Claims(r.ID).Owner == d.id:
 		// If that fails, the object comes back to this unit as it was.
-		d.wait("HandOver", r.ID, "waits until %s has finished changing %s", writer, r.ID)
+		d.wait(api.ReasonHandOver, r.ID, "waits until %s has finished changing %s", writer, r.ID)
 	}
 	return false
 }
-
-// observe reads the tasks' resources, except those that only matter if there
-// is something to write.
-func (d *draft) observe(ctx context.Context) error {
-	d.look(ctx, func(t *Task) bool { return !passive(t.Source) })
-	return context.Cause(ctx)
-}
-
-// passive resources carry no mark, so reading one costs a request.
-func passive(r *resource.Resource) bool {
-	return r.Use == resource.Ensured || r.Use == resource.Required
-}
-
-func (d *draft) look(ctx context.Context, which func(*Task) bool) {
-	var tasks []*Task
-	var resources []*resource.Resource
-	for i := range d.Tasks {
-		if t := &d.Tasks[i]; which(t) {
-			tasks, resources = append(tasks, t), append(resources, t.Source.Fill(d.State.Output))
-		}
-	}
-	for i, seen := range d.observeSince(ctx, resources, d.w.loaded) {
-		tasks[i].Step.Intent.Have = seen
-	}
-}
-
-// Observe reads resources, trying again briefly those that may yet be read. A
-// cluster that does not exist yet holds nothing.
-func (p *Planner) Observe(ctx context.Context, resources []*resource.Resource) []resource.Observed {
-	return p.observeSince(ctx, resources, time.Time{})
-}
-
-func (p *Planner) observeSince(ctx context.Context, resources []*resource.Resource, since time.Time) []resource.Observed {
-	seen := make([]resource.Observed, len(resources))
-	var places []int
-	for i, r := range resources {
-		if !pending(r.ID) {
-			places = append(places, i)
-		}
-	}
-	for try := 0; len(places) > 0; try++ {
-		batch := make([]*resource.Resource, len(places))
-		for i, place := range places {
-			batch[i] = resources[place]
-		}
-		for i, o := range p.Providers.Observe(ctx, batch, resource.ObserveOptions{Track: p.Track, SharedSince: since}) {
-			seen[places[i]] = o
-		}
-		places = slices.DeleteFunc(places, func(place int) bool { return !resource.IsTransient(seen[place].Err) })
-		if len(places) == 0 || try == 3 || resource.Sleep(ctx, resource.Backoff(try, time.Second)) != nil {
-			break
-		}
-	}
-	return seen
-}
-
-func pending(id resource.ID) bool { return strings.HasPrefix(id.Scope, resource.PendingScope) }

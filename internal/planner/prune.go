@@ -1,12 +1,14 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // Pruning is what can be done now about the objects that a unit no longer renders.
@@ -14,45 +16,39 @@ type Pruning struct {
 	// Steps delete or forget, and may all run at once.
 	Steps []resource.Step
 	// Gone lists entries whose object is no longer there, or no longer ours.
-	Gone []journal.Entry
-	// Pending says, of each of the others, why it stays.
-	Pending []string
-	// Underway is true if one of those will go by itself, and Held if a delete
-	// that was allowed waits for something else.
-	Underway, Held bool
+	Gone []unit.Entry
+	unit.Deletes
 }
 
 // Prune checks every guard again, since the plan that allowed a delete may be old.
-func (p *Planner) Prune(ctx context.Context, w *World, unit api.UnitID) Pruning {
-	rec := p.State.Unit(unit)
-	var entries []journal.Entry
-	var resources []*resource.Resource
-	for _, e := range journal.InOrder(rec.Inventory) {
-		if _, touched := rec.Touched()[e.Resource.ID]; !touched && !rec.LastGood().Owns(e.Resource.ID) {
-			entries, resources = append(entries, e), append(resources, e.Resource)
-		}
-	}
+// It decides in the world as it is after the reads, which it also returns.
+func (p *Planner) Prune(ctx context.Context, world func() World, unitID api.UnitID) (Pruning, World) {
+	w := world()
+	entries := w.Record(unitID).Orphans()
 	if len(entries) == 0 {
-		return Pruning{}
+		return Pruning{}, w
 	}
+	resources := resourcesOf(entries)
+	seen := p.observeByID(ctx, slices.Concat(w.keptInside(resources), resources))
+	w = world()
 
 	var out Pruning
-	seen := p.Observe(ctx, resources)
 	going := map[resource.ID]bool{}
-	for i, e := range entries {
-		going[e.Resource.ID] = e.Fate == api.Delete && (seen[i].Err != nil || e.Is(seen[i]))
+	for _, e := range entries {
+		have := seen[e.Resource.ID]
+		going[e.Resource.ID] = e.Fate == api.Delete && (have.Err != nil || e.Is(have))
 	}
 	before := p.deletedBefore(resources, going)
-	first := w.removedAfter(unit)
-	for i, e := range entries {
-		id, have := e.Resource.ID, seen[i]
+	first := w.removedAfter(unitID)
+	for _, e := range entries {
+		id, have := e.Resource.ID, seen[e.Resource.ID]
 		stays := func(why string) { out.Pending = append(out.Pending, fmt.Sprintf("%s: %s", id, why)) }
-		lent := p.State.Claims(id).Holder != ""
+		lent := w.State.Claims(id).Holder != ""
 		if have.Err == nil && !lent && (!e.Is(have) || have.Rival != "") {
 			out.Gone = append(out.Gone, e)
 			continue
 		}
-		if why := w.stillWanted(unit, e); why != "" {
+		if why := w.stillWanted(unitID, e); why != "" {
 			stays(why)
 			continue
 		}
@@ -60,46 +56,71 @@ func (p *Planner) Prune(ctx context.Context, w *World, unit api.UnitID) Pruning 
 			stays("no plan has allowed deleting it yet")
 			continue
 		}
-		why := w.notYet(unit, e)
+		why := w.notYet(unitID, e)
 		if why == "" && e.Fate == api.Delete {
 			why = first
 		}
 		if why != "" {
 			stays(why)
-			out.Held = true
+			out.Blocked = true
 			continue
 		}
-		if step, why := p.pruneStep(ctx, e, have, before[id]); why != "" {
+		if step, why := p.pruneStep(w, e, seen, before[id]); why != "" {
 			stays(why)
 			out.Underway = true
 		} else {
 			out.Steps = append(out.Steps, step)
 		}
 	}
-	return out
+	return out, w
 }
 
-func (p *Planner) pruneStep(ctx context.Context, e journal.Entry, have resource.Observed, user *resource.ID) (resource.Step, string) {
+func (p *Planner) pruneStep(w World, e unit.Entry, seen observations, user *resource.ID) (resource.Step, string) {
+	have := seen[e.Resource.ID]
 	if have.Err != nil {
 		return resource.Step{}, "it cannot be read: " + have.Err.Error()
 	}
-	if e.Fate == api.Forget {
-		return leaveStep(api.Forget, e.Resource, have), ""
-	}
-	keep, err := p.mustStay(ctx, e.Resource)
-	switch {
+	switch keep, err := p.mustStay(w, e.Resource, seen); {
+	case e.Fate == api.Forget || keep != "":
+		return removalStep(api.Forget, e.Resource, have), ""
 	case err != nil:
 		return resource.Step{}, err.Error()
-	case keep != "":
-		return leaveStep(api.Forget, e.Resource, have), ""
-	case have.Terminating:
-		return resource.Step{}, "it is being deleted"
-	case have.Health.Busy && !e.Undone:
-		return resource.Step{}, "it is still running"
-	case user != nil:
-		return resource.Step{}, user.String() + " goes first"
 	}
-	return leaveStep(api.Delete, e.Resource, have), ""
+	return removalStep(api.Delete, e.Resource, have), busy(e, have, user)
+}
+
+// HandBack is how to forget a unit.
+type HandBack struct {
+	// Objects lists all that the unit owns or has created, and Steps removes their marks.
+	Objects []resource.ID
+	Steps   []resource.Step
+	// Unread says why some of them could not be read.
+	Unread error
+}
+
+// HandBack plans handing back everything that a unit owns or has created.
+func (p *Planner) HandBack(ctx context.Context, w World, id api.UnitID) HandBack {
+	rec, all := w.Record(id), map[resource.ID]*resource.Resource{}
+	for object, e := range rec.Inventory {
+		all[object] = e.Resource
+	}
+	for object, t := range rec.Touched() {
+		if owner := w.State.Claims(object).Owner; owner == "" || owner == id {
+			all[object] = t.Want
+		}
+	}
+	var h HandBack
+	resources := resource.InOrder(all)
+	for i, have := range p.Observe(ctx, resources) {
+		h.Unread = cmp.Or(h.Unread, have.Err)
+		if have.Exists || have.Err != nil {
+			h.Objects = append(h.Objects, resources[i].ID)
+		}
+		if have.Marked && have.Rival == "" {
+			h.Steps = append(h.Steps, removalStep(api.Forget, resources[i], have))
+		}
+	}
+	return h
 }
 
 // deletedBefore gives, for each resource, one that needs it and has yet to go.
@@ -122,7 +143,7 @@ func (p *Planner) deletedBefore(resources []*resource.Resource, going map[resour
 	return before
 }
 
-func leaveStep(action api.Action, r *resource.Resource, have resource.Observed) resource.Step {
+func removalStep(action api.Action, r *resource.Resource, have resource.Observed) resource.Step {
 	loses := action == api.Delete && r.HoldsData
 	return resource.Step{
 		Action: action, Cause: api.ByCommit, ID: r.ID, Destructive: loses, Reversible: !loses,

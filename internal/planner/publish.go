@@ -5,8 +5,9 @@ import (
 	"strings"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/approval"
+	"github.com/windlass-cd/windlass/internal/gate"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // publish makes the part of the plan that may be shown.
@@ -18,27 +19,23 @@ func (d *draft) publish() {
 		}
 	}
 	// Containers go last, as they will.
-	slices.SortStableFunc(d.leaves, func(a, b resource.Step) int { return containerRank(a) - containerRank(b) })
-	steps = append(steps, d.leaves...)
+	slices.SortStableFunc(d.removals, func(a, b resource.Step) int { return containerRank(a) - containerRank(b) })
+	steps = append(steps, d.removals...)
 
-	cluster := d.rec.Cluster
-	if u := d.w.Unit(d.unit); u != nil {
-		cluster = u.Target.Name
-	}
-	d.plan.Digest = d.State.Keyed(approval.Digest(d.unit, steps))
+	cluster := d.w.Cluster(d.id)
+	d.Plan.Digest = d.w.State.Keyed(gate.Digest(d.id, steps))
 	for _, step := range steps {
-		d.plan.Steps = append(d.plan.Steps, Public(step, cluster))
+		d.Plan.Steps = append(d.Plan.Steps, Public(step, cluster))
 	}
 	from := d.strictestSource()
-	d.Policy = approval.Policy(d.Approval, from, d.Goal.Content)
+	d.Policy = gate.Policy(d.planner.Approval, from, d.Goal.Content)
 	switch {
 	case d.Goal.Back:
 		// Asking for the rollback covers all of it but what would be lost.
-		d.plan.NeedsApproval = d.Policy != resource.ApproveNever && slices.ContainsFunc(steps, func(s resource.Step) bool { return s.Destructive })
+		d.Plan.NeedsApproval = d.Policy != resource.ApproveNever && slices.ContainsFunc(steps, func(s resource.Step) bool { return s.Destructive })
 	case d.Mode != Heal:
-		d.plan.NeedsApproval = approval.Needed(d.Approval, from, d.Goal.Content, d.plan.Steps)
+		d.Plan.NeedsApproval = gate.Needed(d.planner.Approval, from, d.Goal.Content, d.Plan.Steps)
 	}
-	d.Work.Plan = d.plan
 }
 
 // strictestSource returns, of the unit's last good content and those of the units
@@ -50,8 +47,8 @@ func (d *draft) strictestSource() *resource.Content {
 		if !t.Owned {
 			continue
 		}
-		giver := d.State.Unit(d.State.Claims(t.Step.ID).Owner).LastGood()
-		if giver != nil && (from == nil || approval.Policy(d.Approval, from, giver) != approval.Policy(d.Approval, nil, from)) {
+		giver := d.w.Record(d.w.State.Claims(t.Step.ID).Owner).LastGood()
+		if giver != nil && (from == nil || gate.Policy(d.planner.Approval, from, giver) != gate.Policy(d.planner.Approval, nil, from)) {
 			from = giver
 		}
 	}
@@ -103,4 +100,18 @@ func below(path, parent string) bool {
 		return false
 	}
 	return !strings.HasPrefix(path[open:], "[name=") || !strings.HasPrefix(parent[open:], "[name=")
+}
+
+// Components returns the health of a plan's resources, as they were observed.
+func (p *Planner) Components(work *Work) []unit.Component {
+	var components []unit.Component
+	for _, t := range work.Tasks {
+		if have := t.Step.Intent.Have; t.Source != nil && (t.Owned || t.Source.Use == resource.Counted) {
+			c := unit.NewComponent(t.Source, p.Providers.Class(t.Source.ID), have)
+			// An object that is missing is drift, which is a state of its own.
+			c.Counts = c.Counts && t.Await && (have.Exists || !t.Owned) && !work.Goal.Content.Policy.SkipWait
+			components = append(components, c)
+		}
+	}
+	return components
 }

@@ -3,17 +3,21 @@ package planner
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // Undoing is how to take an open attempt back.
 type Undoing struct {
 	// First and Last have what the attempt created, as the inventory is to
 	// record it. First goes before anything is restored, because it is in the way.
-	First, Last []journal.Entry
+	First, Last []unit.Entry
+	// Unlock deletes those of them that can keep the agent from writing its state.
+	Unlock []resource.Step
 	// Restores have intents only. Their steps are computed as they run, since a
 	// webhook that the attempt broke refuses dry runs too.
 	Restores []Task
@@ -23,9 +27,8 @@ type Undoing struct {
 }
 
 // Undo plans the way back from a unit's open attempt.
-func (p *Planner) Undo(ctx context.Context, unit api.UnitID) (Undoing, error) {
-	rec := p.State.Unit(unit)
-	touches := journal.InOrder(rec.Touched())
+func (p *Planner) Undo(ctx context.Context, rec *unit.Record) (Undoing, error) {
+	touches := resource.InOrder(rec.Touched())
 	resources := make([]*resource.Resource, len(touches))
 	madeWay := false
 	for i, t := range touches {
@@ -36,10 +39,8 @@ func (p *Planner) Undo(ctx context.Context, unit api.UnitID) (Undoing, error) {
 	for i, t := range touches {
 		made[t.Want.ID] = t.Created() && t.Is(seen[i])
 	}
-	kept := func(r *resource.Resource) bool {
-		return made[r.ID] && (r.HoldsData || r.Keep) && (!r.Costly || rec.LastGood() != nil)
-	}
-	underKept := under(resources, kept)
+	kept := func(r *resource.Resource) bool { return made[r.ID] && keptByUndo(rec, r) }
+	retainedDeps := p.lockedBy(resources, kept)
 
 	var u Undoing
 	for i, have := range seen {
@@ -49,14 +50,17 @@ func (p *Planner) Undo(ctx context.Context, unit api.UnitID) (Undoing, error) {
 			return Undoing{}, have.Err
 		case have.Err != nil:
 			u.Stuck = append(u.Stuck, have.Err.Error())
-		case touch.Pinned:
+		case touch.Irreversible:
 			u.Stuck = append(u.Stuck, fmt.Sprintf("%s: an irreversible step changed it or depends on it", r.ID))
 		case made[r.ID]:
-			e := journal.Entry{Resource: r, UID: have.UID, Outputs: have.Outputs}
-			if kept(r) || underKept[r.ID] {
+			e := unit.Entry{Resource: r, UID: have.UID, Outputs: have.Outputs}
+			if kept(r) || retainedDeps[r.ID] {
 				u.Kept = append(u.Kept, fmt.Sprintf("%s: a rollback does not delete what holds data or is marked to be kept, nor what that stands on", r.ID))
 			} else {
 				e.Fate, e.Undone = api.Delete, true
+			}
+			if e.Undone && p.controlsAccess(r.ID) {
+				u.Unlock = append(u.Unlock, removalStep(api.Delete, r, have))
 			}
 			if r.Intercepts || madeWay {
 				u.First = append(u.First, e)
@@ -76,8 +80,18 @@ func (p *Planner) Undo(ctx context.Context, unit api.UnitID) (Undoing, error) {
 	return u, context.Cause(ctx)
 }
 
+// controlsAccess reports whether an object decides on the agent's writes to its state.
+func (p *Planner) controlsAccess(id resource.ID) bool {
+	return id.Scope == p.Home && p.Providers.Class(id).Admission
+}
+
+// RisksAccess reports whether a unit's open attempt writes such an object.
+func (p *Planner) RisksAccess(rec *unit.Record) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(rec.Touched())), p.controlsAccess)
+}
+
 // undoIntent returns the intent that restores an object, if it is to be written.
-func undoIntent(touch journal.Touch, have resource.Observed) (resource.Intent, bool) {
+func undoIntent(touch unit.Touch, have resource.Observed) (resource.Intent, bool) {
 	in := resource.Intent{Have: have, Undo: true}
 	want := *touch.Want
 	replaced := touch.Replacing
@@ -95,15 +109,15 @@ func undoIntent(touch journal.Touch, have resource.Observed) (resource.Intent, b
 	return in, have.Rival == "" && (!want.RunsOnce || in.Restore != nil && !replaced)
 }
 
-// orderRestores puts webhooks first, since a broken one blocks the rest, and
-// then goes the usual way round, so that pods start on their old configuration.
+// orderRestores puts admission control first, since a broken webhook blocks the rest.
+// Then it goes in the usual order, so that pods start on their old configuration.
 func orderRestores(tasks []Task, providers resource.Providers) []Task {
 	resources := sources(tasks)
 	g := newGraph(resources)
 	stages := make([]stage, len(tasks))
 	var webhooks, rest []int
 	for i, r := range resources {
-		if r.Intercepts {
+		if r.Intercepts || providers.Class(r.ID).Admission {
 			webhooks = append(webhooks, i)
 		} else {
 			rest, stages[i].phase = append(rest, i), phaseMain

@@ -72,6 +72,8 @@ type Class struct {
 	// Restorable is true if someone may restore a lost one under the same name, so
 	// that an empty replacement would get in the way.
 	Restorable bool
+	// Admission is true if it can make the cluster refuse the agent's writes to its state.
+	Admission bool
 	// Protected is true if the agent itself needs it in order to run.
 	Protected bool
 }

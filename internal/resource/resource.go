@@ -6,6 +6,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
+	"slices"
 
 	"github.com/windlass-cd/windlass/internal/api"
 )
@@ -161,6 +163,15 @@ func (r *Resource) SealAs(body []byte) *Resource {
 	}{r.ID, r.Traits})
 	r.Digest = Sum(string(head), string(body))
 	return r
+}
+
+// InOrder returns a map's values, sorted by identity.
+func InOrder[V any](m map[ID]V) []V {
+	values := make([]V, 0, len(m))
+	for _, id := range slices.SortedFunc(maps.Keys(m), ID.Compare) {
+		values = append(values, m[id])
+	}
+	return values
 }
 
 // Sum hashes parts so that no two lists give the same bytes.

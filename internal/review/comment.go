@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/approval"
 	"github.com/windlass-cd/windlass/internal/forge"
-	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/gate"
 	"github.com/windlass-cd/windlass/internal/report"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // How a comment's bytes are shared out. The pull request's own plan gets the rest.
@@ -60,7 +60,7 @@ func (r *result) show(branch, fullPlan string) shown {
 	if cut {
 		text = report.PlanMarkdown(r.own, report.MarkdownOptions{Limit: ownRoom, FullPlanURL: fullPlan})
 	}
-	s := shown{Units: r.units, Steps: map[api.UnitID][]journal.ReviewedStep{}}
+	s := shown{Units: r.units, Steps: map[api.UnitID][]unit.ReviewedStep{}}
 	approved, unseen := 0, 0
 	for _, u := range r.own.Units {
 		var steps []api.Step
@@ -77,7 +77,7 @@ func (r *result) show(branch, fullPlan string) shown {
 			}
 		}
 		if len(u.Errors) == 0 && (len(steps) > 0 || !cut && r.newPolicy[u.ID]) {
-			s.Steps[u.ID] = approval.Reviewed(steps)
+			s.Steps[u.ID] = gate.Reviewed(steps)
 		}
 	}
 	if approved > 0 {

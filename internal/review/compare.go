@@ -10,16 +10,14 @@ import (
 	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/planner"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // Compare plans one revision against another, with no cluster. It runs the
 // agent's planner on a state in which base is applied and healthy, so the same
 // guards decide what is deleted and what is destructive.
 func Compare(ctx context.Context, base, head *resource.Desired) (*api.Plan, error) {
-	state, err := journal.Read(ctx, noRecords{})
-	if err != nil {
-		return nil, err
-	}
+	state := journal.Empty()
 	applied := appliedBase{}
 	state.Change(func(tx *journal.Tx) {
 		tx.Meta().Declared = base.Declared
@@ -28,11 +26,11 @@ func Compare(ctx context.Context, base, head *resource.Desired) (*api.Plan, erro
 				continue
 			}
 			rec := tx.Edit(u.ID)
-			rec.Good = []journal.Good{{Content: u.Content}}
+			rec.Good = []unit.Good{{Content: u.Content}}
 			rec.Cluster, rec.Needs, rec.Declared, rec.HealthySince = u.Target.Name, u.Needs, base.Declared, time.Unix(1, 0)
 			for _, r := range u.Content.Resources {
 				if r.Inventoried() && !applied[r.ID] {
-					applied[r.ID], rec.Inventory[r.ID] = true, journal.Entry{Resource: r, UID: baseUID}
+					applied[r.ID], rec.Inventory[r.ID] = true, unit.Entry{Resource: r, UID: baseUID}
 				}
 			}
 		}
@@ -42,8 +40,8 @@ func Compare(ctx context.Context, base, head *resource.Desired) (*api.Plan, erro
 			}
 		}
 	})
-	p := planner.Planner{State: state, Providers: resource.Providers{resource.Kubernetes: applied, resource.AWS: applied}}
-	plan, err := p.Preview(ctx, planner.NewWorld("", head, state))
+	p := planner.Planner{Providers: resource.Providers{resource.Kubernetes: applied, resource.AWS: applied}}
+	plan, err := p.Preview(ctx, planner.NewWorld("", head, state.Snapshot()))
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +63,10 @@ const baseUID = "base"
 // appliedBase is a provider in which exactly the base exists.
 type appliedBase map[resource.ID]bool
 
-func (appliedBase) Class(resource.ID) resource.Class { return resource.Class{} }
+func (appliedBase) Class(id resource.ID) resource.Class {
+	cloud := id.Provider == resource.AWS
+	return resource.Class{LocksDependencies: cloud, Restorable: cloud}
+}
 
 func (a appliedBase) Observe(_ context.Context, resources []*resource.Resource, _ resource.ObserveOptions) []resource.Observed {
 	seen := make([]resource.Observed, len(resources))
@@ -105,13 +106,3 @@ func (appliedBase) Apply(context.Context, resource.Step) (resource.Observed, err
 func (appliedBase) Wait(context.Context, resource.Waiting) (resource.Observed, error) {
 	return resource.Observed{}, errPlanOnly
 }
-
-// noRecords is an empty store.
-type noRecords struct{}
-
-func (noRecords) Get(context.Context, string) ([]byte, string, error) {
-	return nil, "", journal.ErrNotFound
-}
-func (noRecords) Put(context.Context, string, []byte, string) (string, error) { return "", errPlanOnly }
-func (noRecords) Delete(context.Context, string) error                        { return errPlanOnly }
-func (noRecords) List(context.Context, string) ([]string, error)              { return nil, nil }

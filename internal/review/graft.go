@@ -84,7 +84,7 @@ func newGraft(trusted, before *resource.Desired, reach *reach) *graft {
 func (g *graft) useLastGood(ctx context.Context, p *plans, after *resource.Desired) {
 	loaded := map[string]map[api.UnitID]*resource.Unit{}
 	for _, u := range after.Units {
-		good := p.Planner.State.Unit(u.ID).Good
+		good := p.State.Snapshot().Record(u.ID).Good
 		if g.origins[u.ID].trusted != nil || u.Content == nil || len(good) == 0 || sameUnit(g.before[u.ID], u) {
 			continue
 		}
@@ -201,7 +201,7 @@ func (g *graft) note(now, old *resource.Content) {
 func (g *graft) find(unit api.UnitID, id resource.ID) (trusted, before *resource.Resource) {
 	o := g.origins[unit]
 	if o.before.Find(id) == nil && o.trusted.Find(id) == nil {
-		o = g.origins[g.reach.state.Claims(id).Owner]
+		o = g.origins[g.reach.state.Snapshot().Claims(id).Owner]
 	}
 	if o.trusted == nil {
 		return nil, nil

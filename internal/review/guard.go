@@ -60,7 +60,7 @@ func (r *reach) allow(base *resource.Desired) {
 			r.targets[u.Target] = true
 		}
 	}
-	for _, pin := range r.state.Meta().Clusters {
+	for _, pin := range r.state.Snapshot().Meta().Clusters {
 		r.targets[pin.Target] = true
 	}
 }
@@ -107,7 +107,7 @@ func (c narrowCluster) Lookup(ctx context.Context, as, apiVersion, kind, namespa
 		group = ""
 	}
 	id := resource.ID{Provider: resource.Kubernetes, Scope: key.scope, Group: group, Kind: kind, Namespace: namespace, Name: name}
-	if !allowed && r.state.Claims(id).Owner == "" {
+	if !allowed && r.state.Snapshot().Claims(id).Owner == "" {
 		return nil, nil
 	}
 	return c.Cluster.Lookup(ctx, as, apiVersion, kind, namespace, name)

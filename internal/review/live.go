@@ -26,11 +26,11 @@ type liveState struct {
 	checked  time.Time
 }
 
-func watch(ctx context.Context, p *planner.Planner, units []api.UnitID, objects []*resource.Resource) *liveState {
-	l := &liveState{units: units, recorded: recorded(p.State, units), checked: time.Now()}
+func watch(ctx context.Context, p *planner.Planner, state *journal.Snapshot, units []api.UnitID, objects []*resource.Resource) *liveState {
+	l := &liveState{units: units, recorded: recorded(state, units), checked: time.Now()}
 	for _, r := range objects {
-		if r.Inventoried() && planner.Reached(&resource.Unit{Scope: r.ID.Scope}) {
-			l.objects = append(l.objects, r.Fill(p.State.Output))
+		if r.Inventoried() && planner.Reached(r.ID.Scope) {
+			l.objects = append(l.objects, r.Fill(state.Output))
 		}
 	}
 	l.seen = observe(ctx, p, l.objects)
@@ -38,11 +38,11 @@ func watch(ctx context.Context, p *planner.Planner, units []api.UnitID, objects 
 }
 
 // recorded is a digest of what the state says of some units, as far as a plan shows it.
-func recorded(state *journal.Journal, units []api.UnitID) string {
+func recorded(state *journal.Snapshot, units []api.UnitID) string {
 	var parts []string
 	for _, id := range units {
-		u := state.Unit(id)
-		parts = append(parts, digestOf(u.LastGood()), fmt.Sprint(len(u.Inventory), u.Attempt != nil, u.Hold != nil, u.Pause != nil))
+		u := state.Record(id)
+		parts = append(parts, digestOf(u.LastGood()), fmt.Sprint(len(u.Inventory), u.State(), u.Failure != nil))
 	}
 	return resource.Sum(parts...)
 }
@@ -60,8 +60,8 @@ func observe(ctx context.Context, p *planner.Planner, objects []*resource.Resour
 	return seen
 }
 
-func (l *liveState) changed(ctx context.Context, p *planner.Planner) bool {
-	if recorded(p.State, l.units) != l.recorded {
+func (l *liveState) changed(ctx context.Context, p *planner.Planner, state *journal.Snapshot) bool {
+	if recorded(state, l.units) != l.recorded {
 		return true
 	}
 	all := time.Since(l.checked) >= recheckEvery
@@ -71,7 +71,7 @@ func (l *liveState) changed(ctx context.Context, p *planner.Planner) bool {
 	var objects []*resource.Resource
 	for _, r := range l.objects {
 		// Reading what the agent manages in Kubernetes costs no request.
-		if all || p.Providers.Class(r.ID).Watched && p.State.Claims(r.ID).Owner != "" {
+		if all || p.Providers.Class(r.ID).Watched && state.Claims(r.ID).Owner != "" {
 			objects = append(objects, r)
 		}
 	}

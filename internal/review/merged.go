@@ -85,7 +85,7 @@ func (r *Reviewer) followAll(ctx context.Context) {
 // judge approves what the merged head's plan showed, once the agent has accepted the merge.
 func (r *Reviewer) judge(ctx context.Context, e *entry) error {
 	m, repo, base := e.Merge, r.options.Repo, r.options.Agent.World()
-	if base == nil || base.Desired == nil {
+	if base.Desired == nil {
 		return nil
 	}
 	if err := repo.Fetch(ctx, m.Commit); err != nil {

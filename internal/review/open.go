@@ -37,7 +37,7 @@ func (r *Reviewer) planAll(ctx context.Context, open []forge.Pull, superseded fu
 	// Someone is waiting for a new head's plan. The others take turns.
 	slices.SortStableFunc(open, func(a, b forge.Pull) int { return seen[a.Number].at.Compare(seen[b.Number].at) })
 	base := r.options.Agent.World()
-	if base == nil || base.Desired == nil {
+	if base.Desired == nil {
 		return
 	}
 	digest := baseDigest(base)
@@ -66,7 +66,7 @@ func (r *Reviewer) planAll(ctx context.Context, open []forge.Pull, superseded fu
 }
 
 // baseDigest changes with the commit, and with whatever else its content is made from.
-func baseDigest(base *planner.World) string {
+func baseDigest(base planner.World) string {
 	parts := []string{base.Revision}
 	for _, u := range base.Desired.Units {
 		parts = append(parts, string(u.ID), digestOf(u.Content))
@@ -75,10 +75,10 @@ func baseDigest(base *planner.World) string {
 }
 
 func (r *Reviewer) stale(ctx context.Context, s *sighting, base string) bool {
-	return s.base != base || s.again && !s.retry.waiting() || s.live != nil && s.live.changed(ctx, r.options.Planner)
+	return s.base != base || s.again && !s.retry.waiting() || s.live != nil && s.live.changed(ctx, r.options.Planner, r.options.State.Snapshot())
 }
 
-func (r *Reviewer) review(ctx context.Context, p forge.Pull, base *planner.World, s *sighting) error {
+func (r *Reviewer) review(ctx context.Context, p forge.Pull, base planner.World, s *sighting) error {
 	s.again, s.live = false, nil
 	result, err := r.plans.plan(ctx, base, p.Head)
 	if result == nil {

@@ -32,7 +32,7 @@ type plans struct {
 }
 
 func newPlans(o Options) *plans {
-	return &plans{Options: o, reach: &reach{connect: o.Loading.Connect, state: o.Planner.State, asked: map[read]bool{}}}
+	return &plans{Options: o, reach: &reach{connect: o.Loading.Connect, state: o.State, asked: map[read]bool{}}}
 }
 
 // prepare makes the pool anew if the agent has fetched from another repository
@@ -93,7 +93,7 @@ func refused(format string, args ...any) *result {
 
 // plan plans the merge of head into base. It returns neither a result nor an
 // error if base has head already. An error says nothing about the pull request.
-func (p *plans) plan(ctx context.Context, base *planner.World, head string) (*result, error) {
+func (p *plans) plan(ctx context.Context, base planner.World, head string) (*result, error) {
 	limited, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
 	r, err := p.planMerge(limited, base, head)
@@ -105,7 +105,7 @@ func (p *plans) plan(ctx context.Context, base *planner.World, head string) (*re
 	return r, err
 }
 
-func (p *plans) planMerge(ctx context.Context, base *planner.World, head string) (*result, error) {
+func (p *plans) planMerge(ctx context.Context, base planner.World, head string) (*result, error) {
 	if err := p.Repo.Fetch(ctx, head); err != nil {
 		return nil, err
 	}
@@ -135,9 +135,10 @@ func (p *plans) planMerge(ctx context.Context, base *planner.World, head string)
 	} else if err != nil {
 		return refused("%v", err), nil
 	}
+	base.State = p.State.Snapshot() // loading may have taken long
 	g := newGraft(base.Desired, before, p.reach)
 	g.useLastGood(ctx, p, after)
-	world := planner.NewWorld(head, g.apply(after), p.Planner.State)
+	world := planner.NewWorld(head, g.apply(after), base.State)
 	if len(g.changed) > maxChanged {
 		return refused("it changes %s, and the limit for a pull request is %d", report.Count(len(g.changed), "object"), maxChanged), nil
 	}
@@ -155,7 +156,7 @@ func (p *plans) loadTrusted(ctx context.Context, commit string) (*resource.Desir
 	return p.loader.Load(ctx, files, p.Facts())
 }
 
-func (p *plans) preview(ctx context.Context, base, world *planner.World, g *graft) (*result, error) {
+func (p *plans) preview(ctx context.Context, base, world planner.World, g *graft) (*result, error) {
 	// Another unit that renders a changed object may now conflict with its owner.
 	concerned := map[api.UnitID]bool{}
 	for _, id := range g.units {
@@ -172,7 +173,7 @@ func (p *plans) preview(ctx context.Context, base, world *planner.World, g *graf
 	unconcerned := func(id api.UnitID) bool { return !concerned[id] }
 
 	// Read before planning, so that a change in between is noticed afterwards.
-	live := watch(ctx, p.Planner, g.units, slices.DeleteFunc(slices.Clone(g.changed), func(r *resource.Resource) bool { return g.unreached[r.ID] }))
+	live := watch(ctx, p.Planner, base.State, g.units, slices.DeleteFunc(slices.Clone(g.changed), func(r *resource.Resource) bool { return g.unreached[r.ID] }))
 	with, err := guarded(p.Planner, g.limits).PreviewUnits(ctx, world, slices.DeleteFunc(world.Units(), unconcerned))
 	if err != nil {
 		return nil, err
@@ -186,7 +187,7 @@ func (p *plans) preview(ctx context.Context, base, world *planner.World, g *graf
 	r.mayClear = slices.ContainsFunc(r.skipped, func(s skipped) bool { return s.forNow }) ||
 		slices.ContainsFunc(r.own.Units, func(u api.UnitPlan) bool {
 			// It rendered, so the errors are a server's.
-			return len(u.Errors) > 0 && (world.Unit(u.ID) == nil || world.Unit(u.ID).Content != nil)
+			return len(u.Errors) > 0 && (world.Spec(u.ID) == nil || world.Spec(u.ID).Content != nil)
 		})
 	return r, nil
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 const (
@@ -49,9 +50,9 @@ type shown struct {
 	// Base is the first base that gave this plan.
 	Base string `json:"base"`
 	// Units are those that it changes, and Steps what a merge approves.
-	Units []api.UnitID                          `json:"units,omitempty"`
-	Steps map[api.UnitID][]journal.ReviewedStep `json:"steps,omitempty"`
-	Text  string                                `json:"text"`
+	Units []api.UnitID                       `json:"units,omitempty"`
+	Steps map[api.UnitID][]unit.ReviewedStep `json:"steps,omitempty"`
+	Text  string                             `json:"text"`
 }
 
 // merge is a merge whose outcome is not known yet.

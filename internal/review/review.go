@@ -26,6 +26,7 @@ import (
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // The defaults of Options.
@@ -43,10 +44,10 @@ const (
 
 // Agent is what a Reviewer needs of the agent that it works for.
 type Agent interface {
-	// World returns the commit that the agent works from, or nil if it has none yet.
-	World() *planner.World
+	// World returns the commit that the agent works from. Its Desired is nil if it has none yet.
+	World() planner.World
 	// Reviewed grants the steps for each unit's content at a commit.
-	Reviewed(ctx context.Context, commit string, steps map[api.UnitID][]journal.ReviewedStep, by string) error
+	Reviewed(ctx context.Context, commit string, steps map[api.UnitID][]unit.ReviewedStep, by string) error
 }
 
 // Options configure a Reviewer.
@@ -64,6 +65,7 @@ type Options struct {
 
 	Agent   Agent
 	Planner *planner.Planner
+	State   *journal.Journal
 	Facts   func() resource.Facts
 	// Store is the agent's private store.
 	Store journal.Store

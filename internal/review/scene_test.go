@@ -24,6 +24,7 @@ import (
 	"github.com/windlass-cd/windlass/internal/render"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source"
+	"github.com/windlass-cd/windlass/internal/unit"
 	"github.com/windlass-cd/windlass/test/sandbox"
 	"github.com/windlass-cd/windlass/test/sandbox/forgestandin"
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
@@ -119,9 +120,9 @@ func (s *scene) start(main files) {
 	store := journal.Folder(s.TempDir())
 	state, err := journal.Open(s.Context(), store, 0, nil)
 	check(s, err)
-	p := &planner.Planner{Providers: resource.Providers{resource.Kubernetes: fleet, resource.AWS: &s.cloud}, State: state}
+	p := &planner.Planner{Providers: resource.Providers{resource.Kubernetes: fleet, resource.AWS: &s.cloud}}
 	s.agent = agent.New(agent.Config{
-		Source: &agent.Git{Repo: repo, Loader: loader}, Planner: p, Mailbox: journal.Mailbox{Store: journal.Folder(s.TempDir())},
+		Source: &agent.Git{Repo: repo, Loader: loader}, Planner: p, State: state, Mailbox: journal.Mailbox{Store: journal.Folder(s.TempDir())},
 		Interval: time.Hour, OnStatus: s.status.Store,
 	})
 
@@ -131,8 +132,8 @@ func (s *scene) start(main files) {
 	client, err := forge.New(forge.Options{Kind: forge.GitHub, URL: s.forge.URL, Repository: s.forge.Repository, Token: token, CAFile: ca, WritePause: time.Nanosecond})
 	check(s, err)
 	s.options = Options{
-		Name: "test", Forge: client, Repo: repo, StatusBranch: "windlass/status", Agent: s.agent, Planner: p, Store: store, Loading: loading, Rendering: rendering,
-		Facts: func() resource.Facts { s.work.Add(1); return agent.Facts(state) }, Timeout: 5 * time.Minute,
+		Name: "test", Forge: client, Repo: repo, StatusBranch: "windlass/status", Agent: s.agent, Planner: p, State: state, Store: store, Loading: loading, Rendering: rendering,
+		Facts: func() resource.Facts { s.work.Add(1); return state.Snapshot().Facts() }, Timeout: 5 * time.Minute,
 	}
 	s.restart()
 
@@ -272,8 +273,8 @@ func (s *scene) awaitComment(number int, want string) (comment string) {
 }
 
 // grants lists the reviews that were granted to a unit and are not used up.
-func (s *scene) grants(unit string) []journal.Grant {
-	return s.options.Planner.State.Unit(api.UnitID(unit)).Grants
+func (s *scene) grants(id string) []unit.Grant {
+	return s.options.State.Snapshot().Record(api.UnitID(id)).Grants
 }
 
 func (s *scene) records() []string {

@@ -18,6 +18,7 @@ import (
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/kube/state"
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/test/sandbox"
 )
 
@@ -146,13 +147,13 @@ func (s *story) objects(chapter string) map[string]liveObject {
 func (s *story) ending(c chapter) ending {
 	s.Helper()
 	e := ending{Objects: s.objects(c.name), Units: map[string]unitEnding{}}
-	records := must(journal.Read(s.Context(), state.NewSecrets(s.cluster.Client(), state.Namespace, s.name)))(s.T)
+	records := must(journal.Read(s.Context(), state.NewSecrets(s.cluster.Client(), state.Namespace, s.name)))(s.T).Snapshot()
 	for id, u := range must(s.status(s.Context()))(s.T).Units {
-		unit := unitEnding{State: u.State, Reason: string(u.Reason), Left: u.Left, Pending: u.Pending, Open: records.Unit(id).Attempt != nil, IsDrifted: len(u.Drift) > 0}
+		unit := unitEnding{State: u.State, Reason: string(u.Reason), Left: u.Left, Pending: u.Pending, Open: records.Record(id).Attempt != nil, IsDrifted: len(u.Drift) > 0}
 		for _, commit := range u.Good {
 			unit.Good = append(unit.Good, slices.Index(s.commits, commit))
 		}
-		for _, entry := range journal.InOrder(records.Unit(id).Inventory) {
+		for _, entry := range resource.InOrder(records.Record(id).Inventory) {
 			unit.Inventory = append(unit.Inventory, fmt.Sprintf("%s, made in %q", entry.Resource.ID, s.born[types.UID(entry.UID)]))
 		}
 		e.Units[string(id)] = unit

@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +56,9 @@ func classify(err error) error {
 	var answer apierrors.APIStatus
 	if errors.As(err, &answer) {
 		code := answer.Status().Code
+		if code >= http.StatusInternalServerError && strings.Contains(answer.Status().Message, "failed calling webhook") {
+			err = fmt.Errorf("%w: %w", resource.ErrWebhook, err)
+		}
 		if code < http.StatusInternalServerError && code != http.StatusTooManyRequests && code != http.StatusRequestTimeout &&
 			!apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return err

@@ -73,7 +73,18 @@ func (s store) fail(doing, record string, err error) error {
 	return fmt.Errorf("%s the state (%s %s/%s): %w", doing, s.resource, s.namespace, s.objectName(record), classify(err))
 }
 
-// Get implements journal.Store. A record's version is its resourceVersion.
+func (s store) object(name string, data []byte, version string) runtime.Object {
+	_, resourceVersion, _ := strings.Cut(version, "/")
+	meta := metav1.ObjectMeta{Name: s.objectName(name), ResourceVersion: resourceVersion, Labels: map[string]string{Label: s.key}}
+	return s.wrap(meta, map[string][]byte{dataKey: data})
+}
+
+// versionOf starts with the UID, which tells the journal of a restored backup.
+func versionOf(object metav1.Object) string {
+	return string(object.GetUID()) + "/" + object.GetResourceVersion()
+}
+
+// Get implements journal.Store.
 func (s store) Get(ctx context.Context, name string) ([]byte, string, error) {
 	if !recordName.MatchString(name) {
 		return nil, "", journal.ErrNotFound
@@ -90,9 +101,9 @@ func (s store) Get(ctx context.Context, name string) ([]byte, string, error) {
 	}
 	switch object := object.(type) {
 	case *corev1.Secret:
-		return object.Data[dataKey], object.ResourceVersion, nil
+		return object.Data[dataKey], versionOf(object), nil
 	case *corev1.ConfigMap:
-		return object.BinaryData[dataKey], object.ResourceVersion, nil
+		return object.BinaryData[dataKey], versionOf(object), nil
 	}
 	return nil, "", s.fail("reading", name, fmt.Errorf("the server sent a %T", object))
 }
@@ -104,14 +115,13 @@ func (s store) Put(ctx context.Context, name string, data []byte, version string
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	meta := metav1.ObjectMeta{Name: s.objectName(name), ResourceVersion: version, Labels: map[string]string{Label: s.key}}
-	body := s.wrap(meta, map[string][]byte{dataKey: data})
+	body := s.object(name, data, version)
 	written := s.wrap(metav1.ObjectMeta{}, nil)
 	var err error
 	if version == "" {
 		err = creating(ctx, s.client, s.namespace, func() error { return s.request("POST").Body(body).Do(ctx).Into(written) })
 	} else {
-		err = s.request("PUT").Name(meta.Name).Body(body).Do(ctx).Into(written)
+		err = s.request("PUT").Name(s.objectName(name)).Body(body).Do(ctx).Into(written)
 	}
 	switch {
 	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), version != "" && apierrors.IsNotFound(err):
@@ -119,7 +129,7 @@ func (s store) Put(ctx context.Context, name string, data []byte, version string
 	case err != nil:
 		return "", s.fail("writing", name, err)
 	}
-	return written.(metav1.Object).GetResourceVersion(), nil
+	return versionOf(written.(metav1.Object)), nil
 }
 
 // Delete implements journal.Store.

@@ -1,30 +1,39 @@
-package planner
+package gate
 
 import (
 	"testing"
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
-func content(version string) *resource.Content {
-	return resource.NewContent([]*resource.Resource{(&resource.Resource{ID: named(version)}).Seal()}, resource.Policy{})
+// commit is some units' records and specs.
+type commit struct {
+	records map[api.UnitID]*unit.Record
+	specs   map[api.UnitID]*resource.Unit
+}
+
+func (c commit) Record(id api.UnitID) *unit.Record { return c.records[id] }
+func (c commit) Desire(id api.UnitID) unit.Desired { return unit.Desired{Spec: c.specs[id]} }
+
+func version(name string) *resource.Content {
+	return resource.NewContent([]*resource.Resource{(&resource.Resource{ID: resource.ID{Name: name}}).Seal()}, resource.Policy{})
 }
 
 func TestEdgesHoldChangesBackOnlySoLong(t *testing.T) {
 	const up, down = "app/staging/web", "app/prod/web"
 	now := time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
-	healthy := func(version string, ago time.Duration) journal.Unit {
-		return journal.Unit{Good: []journal.Good{{Content: content(version)}}, HealthySince: now.Add(-ago)}
+	healthy := func(name string, ago time.Duration) unit.Record {
+		return unit.Record{Good: []unit.Good{{Content: version(name)}}, HealthySince: now.Add(-ago)}
 	}
-	degraded, promoted := healthy("new", 0), journal.Unit{Grants: []journal.Grant{{Kind: journal.GrantPromotion, Content: content("goal").Digest}}}
+	degraded, promoted := healthy("new", 0), unit.Record{Grants: []unit.Grant{{Kind: unit.GrantPromotion, Content: version("goal").Digest}}}
 	degraded.HealthySince = time.Time{}
 
 	for name, c := range map[string]struct {
 		wait     api.Wait
-		up, down journal.Unit
+		up, down unit.Record
 		peer     *api.UnitStatus
 		want     api.Reason
 	}{
@@ -43,22 +52,17 @@ func TestEdgesHoldChangesBackOnlySoLong(t *testing.T) {
 		"another agent's upstream soaked":         {wait: api.After, peer: &api.UnitStatus{SourceDigest: "new", HealthySince: now.Add(-time.Hour)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			state, err := journal.Read(t.Context(), journal.Folder(t.TempDir()))
-			if err != nil {
-				t.Fatal(err)
-			}
-			c.up.ID, c.down.ID = up, down
-			state.Change(func(tx *journal.Tx) { *tx.Edit(up), *tx.Edit(down) = c.up, c.down })
-			upstream, peers := &resource.Unit{ID: up, Content: content("new")}, Peers{}
+			upstream, peers := &resource.Unit{ID: up, Content: version("new")}, Peers{}
 			if c.peer != nil {
 				upstream, peers[up] = &resource.Unit{ID: up, Foreign: true, SourceDigest: "new"}, *c.peer
 			}
-			w := NewWorld("c1", &resource.Desired{Units: []*resource.Unit{
-				{ID: down, Content: content("goal"), Needs: []api.Dependency{{Unit: up, Wait: c.wait, Soak: time.Hour}}}, upstream,
-			}}, state)
+			goal := unit.Goal{Content: version("goal")}
+			units := commit{map[api.UnitID]*unit.Record{up: &c.up, down: &c.down}, map[api.UnitID]*resource.Unit{
+				up: upstream, down: {ID: down, Content: goal.Content, Needs: []api.Dependency{{Unit: up, Wait: c.wait, Soak: time.Hour}}},
+			}}
 			var got api.Reason
-			if gate := w.Gate(down, w.Goal(down), peers, now); gate != nil {
-				got = gate.Reason
+			if closed := Order(units, down, goal, peers, now); closed != nil {
+				got = closed.Reason
 			}
 			if got != c.want {
 				t.Errorf("the gate is %q, want %q", got, c.want)

@@ -1,13 +1,12 @@
-// Package approval decides whether a plan may run.
-package approval
+package gate
 
 import (
 	"cmp"
 	"slices"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // Policy returns the policy for going from one content to another: the stricter
@@ -46,7 +45,7 @@ func committed(steps []api.Step) []api.Step {
 }
 
 // Digest covers a plan's actions, identities, UIDs and desired values. It is not keyed.
-func Digest(unit api.UnitID, steps []resource.Step) string {
+func Digest(id api.UnitID, steps []resource.Step) string {
 	var parts []string
 	for _, s := range steps {
 		if s.Cause != api.ByDrift || s.Destructive {
@@ -54,19 +53,19 @@ func Digest(unit api.UnitID, steps []resource.Step) string {
 		}
 	}
 	slices.Sort(parts)
-	return resource.Sum(append(parts, string(unit))...)
+	return resource.Sum(append(parts, string(id))...)
 }
 
 // Granted returns the grant that covers a plan for a content, if one does.
-func Granted(grants []journal.Grant, policy resource.Approval, content string, plan api.UnitPlan) (journal.Grant, bool) {
+func Granted(grants []unit.Grant, policy resource.Approval, content string, plan api.UnitPlan) (unit.Grant, bool) {
 	for _, g := range grants {
 		if g.Content != content {
 			continue
 		}
-		if g.Kind == journal.GrantContent || g.Kind == journal.GrantPlan && g.Plan == plan.Digest ||
-			g.Kind == journal.GrantReview && len(Unreviewed(g.Reviewed, policy, plan.Steps)) == 0 {
+		if g.Kind == unit.GrantContent || g.Kind == unit.GrantPlan && g.Plan == plan.Digest ||
+			g.Kind == unit.GrantReview && len(Unreviewed(g.Reviewed, policy, plan.Steps)) == 0 {
 			return g, true
 		}
 	}
-	return journal.Grant{}, false
+	return unit.Grant{}, false
 }

@@ -1,12 +1,12 @@
-package approval
+package gate
 
 import (
 	"fmt"
 	"strings"
 
 	"github.com/windlass-cd/windlass/internal/api"
-	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
 )
 
 // masked stands for a value that a plan did not show. A review is planned without
@@ -18,15 +18,15 @@ const masked = "*"
 const maxFields = 5
 
 // Reviewed records steps as a reviewer saw them.
-func Reviewed(steps []api.Step) []journal.ReviewedStep {
-	var seen []journal.ReviewedStep
+func Reviewed(steps []api.Step) []unit.ReviewedStep {
+	var seen []unit.ReviewedStep
 	for _, s := range committed(steps) {
 		// A digest for each field, so that a difference can be named.
 		values := make([]string, len(s.Changes))
 		for i, c := range s.Changes {
 			values[i] = fieldDigest(c) + "=" + valueDigest(c)
 		}
-		seen = append(seen, journal.ReviewedStep{
+		seen = append(seen, unit.ReviewedStep{
 			Action: s.Action, ID: s.ObjectID, UID: s.UID, Destructive: s.Destructive, Values: strings.Join(values, " "),
 		})
 	}
@@ -50,12 +50,12 @@ func valueDigest(c api.Change) string {
 
 // Unreviewed says how a plan goes beyond what was reviewed. Under the policy
 // "always" every step counts, and otherwise only the destructive ones.
-func Unreviewed(reviewed []journal.ReviewedStep, policy resource.Approval, steps []api.Step) []string {
+func Unreviewed(reviewed []unit.ReviewedStep, policy resource.Approval, steps []api.Step) []string {
 	type key struct {
 		resource.ID
 		api.Action
 	}
-	seen := make(map[key]journal.ReviewedStep, len(reviewed))
+	seen := make(map[key]unit.ReviewedStep, len(reviewed))
 	for _, r := range reviewed {
 		seen[key{r.ID, r.Action}] = r
 	}
@@ -86,7 +86,7 @@ func Unreviewed(reviewed []journal.ReviewedStep, policy resource.Approval, steps
 	return differences
 }
 
-func unreviewedFields(r journal.ReviewedStep, s api.Step) (paths []string) {
+func unreviewedFields(r unit.ReviewedStep, s api.Step) (paths []string) {
 	shown := map[string]string{}
 	for pair := range strings.FieldsSeq(r.Values) {
 		field, value, _ := strings.Cut(pair, "=")

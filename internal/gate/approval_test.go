@@ -1,4 +1,4 @@
-package approval
+package gate
 
 import (
 	"testing"

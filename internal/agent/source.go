@@ -10,6 +10,30 @@ import (
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
+// Source is where the desired state comes from.
+type Source interface {
+	// Poll returns the newest commit.
+	Poll(ctx context.Context) (string, error)
+	// Follow renders the commit that the agent works from. It is cheap, and returns
+	// the same pointer, if nothing has changed.
+	Follow(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error)
+	// Rendered receives when a unit that was reported as Rendering has finished.
+	Rendered() <-chan struct{}
+	// Load renders another commit.
+	Load(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error)
+	// Since lists the commits after one, which may be empty, up to another, newest first.
+	Since(old, head string) ([]Commit, error)
+}
+
+// Commit is what a commit's trailers ask for, as patterns of unit ids.
+type Commit struct {
+	ID, Author       string
+	Approve, Promote []string
+	// Before is set if the commit does not come after the last head seen. It is
+	// the commit's parent, or the commit itself if it has none.
+	Before string
+}
+
 // The trailers that a commit message may carry.
 const (
 	approveTrailer = "Windlass-Approve"

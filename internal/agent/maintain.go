@@ -1,0 +1,150 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/applier"
+	"github.com/windlass-cd/windlass/internal/drift"
+	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/planner"
+	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/unit"
+)
+
+// This file has a reconcile's actions for a unit with no attempt to take further.
+
+const (
+	// degradedAfter is how long a unit may be unready before it is Degraded, so that a
+	// scale-up or a restarted pod neither raises an alarm nor restarts a soak.
+	degradedAfter = 30 * time.Second
+	// handBackPatience is how long forget waits for a cluster that may be gone for good.
+	handBackPatience = 5 * time.Minute
+)
+
+// reconcileDrift looks after the last good content: it heals drift and follows health.
+func (c *reconcile) reconcileDrift(ctx context.Context) error {
+	r, w := c.reconciler, c.world()
+	good := w.Maintained(c.id)
+	if good == nil {
+		return nil
+	}
+	c.waits.timeout, c.waits.unwatched = good.Policy.Timeout, hasCounted(good.Resources)
+	work, err := r.planner.Plan(ctx, w, c.id, unit.Goal{Content: good}, planner.Heal)
+	if err != nil {
+		return err
+	}
+	c.waitFor(work)
+	if len(work.Plan.Errors) > 0 {
+		c.found.HealErr = errors.New(strings.Join(work.Plan.Errors, "; "))
+	}
+	err = c.heal(ctx, work)
+	if _, refused := errors.AsType[*unit.Fault](err); refused && !isRetryable(err) && !applier.Deposed(err) {
+		c.found.HealErr, err = err, nil
+	}
+	c.found.Components = r.planner.Components(work)
+	c.judgeHealth(good.Policy, work.Unread != nil || c.found.Unreachable != nil)
+	return errors.Join(err, work.Unread)
+}
+
+// hasCounted reports whether health rests on objects that no watch follows.
+func hasCounted(resources []*resource.Resource) bool {
+	return slices.ContainsFunc(resources, func(r *resource.Resource) bool { return r.Use == resource.Counted })
+}
+
+func (c *reconcile) heal(ctx context.Context, work *planner.Work) error {
+	r := c.reconciler
+	verdict := c.memory.drift.Judge(work.Plan.Steps, work.Goal.Content.Policy.Drift, time.Now())
+	c.found.Drifted = drift.KeepTimes(verdict.Reported, c.memory.earlier.Drifted)
+	if verdict.Again > 0 {
+		c.waits.lookAgain(time.Now().Add(verdict.Again))
+	}
+	steps, err := r.applier.Heal(ctx, work, verdict.Leave)
+	if len(steps) == 0 && len(verdict.Fights) == 0 {
+		return err
+	}
+	plan := api.UnitPlan{ID: c.id}
+	for _, step := range steps {
+		plan.Steps = append(plan.Steps, planner.Public(step, c.record().Cluster))
+	}
+	healed := c.memory.drift.Healed(plan.Steps, time.Now())
+	r.state.Change(func(tx *journal.Tx) { tx.Edit(c.id).NoteDrift(healed, verdict.Fights) })
+	if len(steps) > 0 {
+		c.healed, c.memory.unhealthySince = true, time.Time{}
+		r.board.emit(api.Event{Kind: api.DriftHealed, Unit: c.id, Revision: c.commit.Revision, Plan: &plan})
+	}
+	return err
+}
+
+// judgeHealth decides whether the unit is Degraded, and records since when it is
+// healthy. Time during which it cannot be seen does not count toward a soak either.
+func (c *reconcile) judgeHealth(policy resource.Policy, unseen bool) {
+	m, wasDegraded, now := c.memory, c.record().Degraded(), time.Now()
+	c.found.Unready = unit.NotReady(c.found.Components) != ""
+	unwell := c.found.Unready || unseen
+	if !unwell {
+		m.unhealthySince = time.Time{}
+	} else if m.unhealthySince.IsZero() {
+		m.unhealthySince = now
+	}
+	end := m.unhealthySince.Add(degradedAfter)
+	if c.found.Unready {
+		end = m.unhealthySince.Add(min(degradedAfter, policy.Timeout))
+	}
+	degraded := unwell && (wasDegraded || !now.Before(end))
+	c.found.Degraded = degraded && c.found.Unready
+	if c.found.Unready && !degraded {
+		c.waits.lookAgain(end)
+	}
+	if degraded != wasDegraded {
+		c.reconciler.state.Change(func(tx *journal.Tx) { tx.Edit(c.id).SetHealthy(!degraded, now) })
+	}
+}
+
+func (c *reconcile) prune(ctx context.Context) (err error) {
+	c.found.Deletes, err = c.reconciler.applier.Prune(ctx, c.reconciler.head.world, c.id)
+	return err
+}
+
+// inspect finds out what resuming would overwrite.
+func (c *reconcile) inspect(ctx context.Context) error {
+	w := c.world()
+	goal, mode := w.Goal(c.id), planner.Change
+	if !goal.Startable() {
+		goal, mode = unit.Goal{Content: w.Record(c.id).LastGood()}, planner.Heal
+	}
+	if goal.Content == nil {
+		return nil
+	}
+	work, err := c.reconciler.planner.Plan(ctx, w, c.id, goal, mode)
+	if err != nil {
+		return err
+	}
+	c.found.Components = c.reconciler.planner.Components(work)
+	if len(work.Plan.Steps) > 0 {
+		c.found.Overwrites = &work.Plan
+	}
+	return nil
+}
+
+// handBack carries out forget. It leaves the agent's mark on objects only if the
+// operator said so, or if their cluster seems to be gone.
+func (c *reconcile) handBack(ctx context.Context) error {
+	r, w := c.reconciler, c.world()
+	forgotten := w.Record(c.id).Forgotten
+	if forgotten == nil {
+		return resource.ErrStale
+	}
+	c.found.Components, c.found.Degraded = nil, false
+	return r.applier.HandBack(ctx, c.id, r.planner.HandBack(ctx, w, c.id), func(err error) bool {
+		gone := slices.Contains(w.Refused, c.id) || resource.IsTransient(err) && c.memory.retries.lasted(errorWait) > handBackPatience
+		if forgotten.Force || gone {
+			r.log.Warn().Stringer("unit", c.id).Err(err).Msg("some objects are handed back with this agent's label still on them")
+		}
+		return forgotten.Force || gone
+	})
+}

@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/applier"
+	"github.com/windlass-cd/windlass/internal/journal"
+	"github.com/windlass-cd/windlass/internal/planner"
+	"github.com/windlass-cd/windlass/internal/resource"
+)
+
+const (
+	// Status is written at most this often, and while units move at most every
+	// movingPause. A large one takes long to write, and so is written less often.
+	statusPause  = 100 * time.Millisecond
+	movingPause  = 250 * time.Millisecond
+	longestPause = 10 * time.Second
+)
+
+// publisher writes the board's status to the mailbox, and then deletes the requests
+// whose effect that status shows.
+type publisher struct {
+	config   Config
+	board    *board
+	requests *requests
+}
+
+// run publishes whenever the status changes, a burst at a time. It returns an error
+// only if another process has taken over.
+func (p *publisher) run(ctx context.Context) error {
+	var took time.Duration
+	for failures := 0; p.gather(ctx, min(max(movingPause, 10*took), longestPause)); {
+		start := time.Now()
+		status, err := p.publish(ctx)
+		took = time.Since(start)
+		pause := statusPause
+		switch {
+		case applier.Deposed(err):
+			return err
+		case err != nil && ctx.Err() == nil:
+			failures++
+			if failures == 5 {
+				p.config.Log.Warn().Err(err).Msg("cannot store the state or the status; will try again")
+			}
+			pause = resource.Backoff(failures, longestPause)
+			signal(p.board.changed)
+		case status != nil && status.Settled:
+			failures, pause = 0, min(max(pause, 4*took), longestPause)
+		default:
+			failures = 0
+		}
+		_ = resource.Sleep(ctx, pause) // gather notices the end
+	}
+	return nil
+}
+
+// gather waits for a change, and then up to limit for the units to settle. It
+// returns false when ctx ends.
+func (p *publisher) gather(ctx context.Context, limit time.Duration) bool {
+	if !await(ctx, p.board.changed) {
+		return false
+	}
+	patient, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for !p.board.isSettled() && await(patient, p.board.calm) {
+	}
+	return ctx.Err() == nil
+}
+
+func (p *publisher) publish(ctx context.Context) (*api.Status, error) {
+	select {
+	case <-p.board.changed: // this status will have that change
+	default:
+	}
+	c, answered := p.config, p.requests.answered()
+	status := p.board.document(c.State.Snapshot)
+	if status == nil {
+		return nil, nil
+	}
+	if c.Trouble != nil {
+		if err := c.Trouble(); err != nil {
+			status.Errors = append(status.Errors, err.Error())
+		}
+	}
+	// A status tells nothing that a crash could take back, unless it says so.
+	unstored := c.State.Sync(ctx)
+	switch {
+	case unstored == nil:
+		status.Errors = append(status.Errors, refusedAttempt(status)...)
+	case errors.Is(unstored, journal.ErrUnwritable):
+		status.Errors, answered = append(status.Errors, unstored.Error()), nil
+		if api.Blocked.Worse(status.State) {
+			status.State = api.Blocked
+		}
+	default:
+		return nil, unstored
+	}
+	if c.Leading != nil && !c.Leading() {
+		return nil, applier.ErrNotLeading
+	}
+	if c.OnStatus != nil {
+		c.OnStatus(status)
+	}
+	if err := c.Mailbox.Publish(ctx, status); errors.Is(err, journal.ErrConflict) {
+		return nil, resource.Transient(err)
+	} else if err != nil {
+		return nil, err
+	}
+	return status, cmp.Or(unstored, p.requests.remove(ctx, answered))
+}
+
+// refusedAttempt returns why the state, which can be written as it is, cannot take a
+// unit's attempt. That is a fault of the agent as a whole.
+func refusedAttempt(s *api.Status) []string {
+	var errs []string
+	for _, u := range s.Units {
+		if u.Reason == api.ReasonStateUnwritable {
+			errs = append(errs, u.Message)
+		}
+	}
+	slices.Sort(errs)
+	return errs[:min(len(errs), 1)]
+}
+
+// document puts the units' status together. It takes over the map.
+func document(w planner.World, units map[api.UnitID]api.UnitStatus) *api.Status {
+	meta := w.State.Meta()
+	s := &api.Status{Version: 1, Revision: w.Revision, Earlier: meta.Earlier, State: api.Healthy, Units: units}
+	if w.Desired != nil && len(w.Desired.Errors) > 0 {
+		s.State, s.Errors = api.Invalid, slices.Clone(w.Desired.Errors)
+	} else if w.Desired == nil && len(units) == 0 {
+		s.State = api.Blocked
+	}
+	for _, k := range meta.Kept {
+		if u, present := units[k.Unit]; present {
+			u.Kept = append(u.Kept, k.ID.String())
+			units[k.Unit] = u
+		} else {
+			s.Kept = append(s.Kept, fmt.Sprintf("%s (from %s)", k.ID, k.Unit))
+		}
+	}
+	for id, u := range units {
+		if u.State.Worse(s.State) {
+			s.State = u.State
+		}
+		// An Environment's counts take in its Apps'.
+		if env, ok := units[api.EnvID(id.Place())]; ok && id.Kind() == api.AppUnit {
+			env.Workloads = api.Count{Ready: env.Workloads.Ready + u.Workloads.Ready, Total: env.Workloads.Total + u.Workloads.Total}
+			units[api.EnvID(id.Place())] = env
+		}
+	}
+	return s
+}

@@ -1,0 +1,91 @@
+// Package gate decides whether new content may start: after the units that it needs,
+// and with approval. No gate holds back healing, an open attempt, its undo or a rollback.
+package gate
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/unit"
+)
+
+// Units is what is recorded of each unit, and what one commit says about it.
+type Units interface {
+	Record(api.UnitID) *unit.Record
+	Desire(api.UnitID) unit.Desired
+}
+
+// Peers has what other agents report of their units.
+type Peers map[api.UnitID]api.UnitStatus
+
+// Closed is a gate that holds a unit's new content back.
+type Closed struct {
+	api.Block
+	// Opens is when it opens by itself, if it does.
+	Opens time.Time
+}
+
+// Order returns the dependency that a unit's goal waits for, or nil.
+func Order(units Units, id api.UnitID, goal unit.Goal, peers Peers, now time.Time) *Closed {
+	spec, rec := units.Desire(id).Spec, units.Record(id)
+	if spec == nil || spec.Foreign || goal.Back {
+		return nil
+	}
+	skip := rec.FindGood(goal.Content.Digest) >= 0 || rec.Promoted(goal.Content.Digest)
+	var soak *Closed
+	for _, need := range spec.Needs {
+		if skip && need.Wait != api.Foundation {
+			continue
+		}
+		p := progressOf(units, need.Unit, peers)
+		switch {
+		case need.Wait == api.Foundation:
+			if !p.everHealthy {
+				return closed(api.ReasonDependencyNotReady, "waits for %s, which has not been healthy yet", need.Unit)
+			}
+		case need.Wait == api.DependsOn:
+			if !p.current {
+				return closed(api.ReasonDependencyNotReady, "waits until %s is healthy with its new content", need.Unit)
+			}
+		case !p.current || p.since.IsZero():
+			return closed(api.ReasonUpstreamNotReady, "waits until %s is healthy with this commit's content", need.Unit)
+		default:
+			if end := p.since.Add(need.Soak); end.After(now) && (soak == nil || end.After(soak.Opens)) {
+				soak = closed(api.ReasonSoaking, "waits until %s, when %s will have been healthy for %s",
+					end.UTC().Format(time.RFC3339), need.Unit, need.Soak)
+				soak.Opens = end
+			}
+		}
+	}
+	return soak
+}
+
+func closed(reason api.Reason, format string, args ...any) *Closed {
+	return &Closed{Block: api.Block{Reason: reason, Message: fmt.Sprintf(format, args...)}}
+}
+
+// progress is how far a dependency has come.
+type progress struct {
+	// everHealthy and current say whether it was healthy with any content, and
+	// with the content that the commit gives it.
+	everHealthy, current bool
+	since                time.Time
+}
+
+func progressOf(units Units, id api.UnitID, peers Peers) progress {
+	d, rec := units.Desire(id), units.Record(id)
+	if spec := d.Spec; spec != nil && spec.Foreign {
+		peer := peers[id]
+		return progress{
+			everHealthy: peer.AppliedDigest != "",
+			current:     spec.SourceDigest != "" && peer.SourceDigest == spec.SourceDigest && peer.State != api.Progressing,
+			since:       peer.HealthySince,
+		}
+	}
+	if !rec.Installed() {
+		return progress{}
+	}
+	committed := rec.Committed(d)
+	return progress{true, committed != nil && committed.Objects == rec.LastGood().Objects && rec.Attempt == nil, rec.HealthySince}
+}

@@ -1,0 +1,234 @@
+package unit
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/resource"
+)
+
+// Phase is how far an attempt has come.
+type Phase string
+
+// The phases. In the last two the attempt stays open, so that it can go on if its
+// culprit recovers, and so that newer content inherits it.
+const (
+	Forward    Phase = "forward"
+	Undoing    Phase = "undoing"
+	Stopped    Phase = "stopped"
+	UndoFailed Phase = "undoFailed"
+)
+
+// Attempt is a change that has begun and is neither good nor undone.
+type Attempt struct {
+	Content *resource.Content `json:"-"`
+	// Touched has every object that the attempt, or one that it inherited, may
+	// have written.
+	Touched  map[resource.ID]Touch `json:"-"`
+	Revision string                `json:"revision"`
+	Phase    Phase                 `json:"phase"`
+	// Allowed lists the objects whose destructive steps passed the approval gate.
+	Allowed []resource.ID `json:"allowed,omitempty"`
+	// Quiet is true if it starts no hook and no Job.
+	Quiet bool `json:"quiet,omitempty"`
+	// Back and HandOver are those of its Goal.
+	Back     bool `json:"back,omitempty"`
+	HandOver bool `json:"handOver,omitempty"`
+	// NoUndo is true once an irreversible hook has started.
+	NoUndo bool `json:"noUndo,omitempty"`
+	// Culprit is the object whose health stopped it.
+	Culprit resource.ID `json:"culprit,omitzero"`
+}
+
+// Running reports whether the unit has an attempt that is going forward or back.
+func (r *Record) Running() bool {
+	return r.Attempt != nil && (r.Attempt.Phase == Forward || r.Attempt.Phase == Undoing)
+}
+
+// Begin opens an attempt toward the goal. It inherits the prior states that an open
+// attempt recorded, so that undoing it undoes both. allowed lists the objects whose
+// destructive steps passed the approval gate.
+func (r *Record) Begin(d Desired, goal Goal, quiet bool, allowed []resource.ID) error {
+	current := r.Goal(d)
+	if r.Suspension(d) != nil || !current.Startable() || current.Content.Digest != goal.Content.Digest || current.Back != goal.Back {
+		return fmt.Errorf("%s %w", r.ID, resource.ErrStale)
+	}
+	attempt := &Attempt{
+		Content: goal.Content, Revision: goal.Revision, Phase: Forward, Quiet: quiet, Allowed: allowed,
+		Back: goal.Back, HandOver: goal.HandOver, Touched: map[resource.ID]Touch{},
+	}
+	if old := r.Attempt; old != nil {
+		attempt.Touched, attempt.NoUndo = old.Touched, old.NoUndo
+	}
+	r.Attempt, r.Failure, r.Fights, r.Restored = attempt, nil, nil, false
+	r.Grants = without(r.Grants, func(g Grant) bool { return g.Content == goal.Content.Digest })
+	r.locate(d, goal.HandOver)
+	return nil
+}
+
+// CancelBegin takes back a Begin that could not be stored, before any object was
+// written. The unit is then healed, and the attempt is not in the way of other
+// units' state writes.
+func (r *Record) CancelBegin(before *Record) {
+	before = before.Clone()
+	if r.Attempt != nil {
+		r.Attempt, r.Failure, r.Fights, r.Hooks = before.Attempt, before.Failure, before.Fights, before.Hooks
+		r.Grants, r.Restored, r.Cluster, r.Needs, r.Declared = before.Grants, before.Restored, before.Cluster, before.Needs, before.Declared
+	}
+}
+
+// AttemptGoal returns the goal of the open attempt.
+func (r *Record) AttemptGoal(d Desired) Goal {
+	a := r.Attempt
+	goal := Goal{Content: a.Content, Revision: a.Revision, Back: a.Back, HandOver: a.HandOver}
+	if current := r.Goal(d); current.Content != nil && current.Content.Digest == a.Content.Digest {
+		goal.Back, goal.HandOver = goal.Back || current.Back, current.HandOver
+	}
+	return goal
+}
+
+// Continue goes on with an attempt that a restart, a fault or a pause interrupted.
+func (r *Record) Continue(d Desired) error {
+	if err := r.expect(StateApplying); err != nil {
+		return err
+	}
+	r.Attempt.Culprit = resource.ID{}
+	r.locate(d, r.AttemptGoal(d).HandOver)
+	return nil
+}
+
+func (r *Record) locate(d Desired, handOver bool) {
+	if spec := d.own(); spec != nil {
+		r.Cluster, r.Needs, r.Declared = spec.Target.Name, spec.Needs, d.Declared && !handOver
+	}
+}
+
+// Succeed closes the attempt and makes its content the last good.
+func (r *Record) Succeed(now time.Time) error {
+	if err := r.expect(StateApplying); err != nil {
+		return err
+	}
+	a, previous := r.Attempt, r.LastGood()
+	r.Attempt, r.Failure = nil, nil
+	switch i := r.FindGood(a.Content.Digest); {
+	case i == 0:
+		return nil
+	case i > 0 && a.Back:
+		r.Good = r.Good[i:] // what an operator went back from is not a place to go back to
+	default:
+		older := without(r.Good, func(g Good) bool { return g.Content.Digest == a.Content.Digest })
+		r.Good = slices.Insert(older[:min(len(older), KeptGoods-1)], 0, Good{a.Content, a.Revision})
+	}
+	r.SourceDigest = ""
+	// A new policy for the same objects does not restart a soak.
+	if previous == nil || previous.Objects != a.Content.Objects || r.Degraded() {
+		r.SetHealthy(true, now)
+	}
+	return nil
+}
+
+// Fault is why an attempt cannot succeed.
+type Fault struct {
+	Reason   api.Reason
+	Err      error
+	Evidence []api.Evidence
+	// Culprit is the object that did not become healthy, if that is the cause.
+	Culprit resource.ID
+}
+
+func (f *Fault) Error() string { return f.Err.Error() }
+
+// Fail holds the attempt's content, and decides whether the attempt is undone or
+// stays. absent lists the objects that it meant to create and did not.
+func (r *Record) Fail(f *Fault, absent []resource.ID) error {
+	if err := r.expect(StateApplying); err != nil {
+		return err
+	}
+	a := r.Attempt
+	r.Failure = &Failure{Held: a.Content.Digest, Revision: a.Revision, Reason: f.Reason, Message: f.Error(), Evidence: f.Evidence}
+	if back := r.Rollback; back != nil && back.To == a.Content.Digest {
+		// The content that the operator wanted to get away from stays held.
+		r.Failure.Held, r.Failure.Revision, r.Failure.Message = back.From, back.Revision, "going back failed: "+f.Error()
+		r.Rollback = nil
+	}
+	a.Phase, a.Culprit = Undoing, f.Culprit
+	if why := r.whyNoUndo(f); why != "" {
+		a.Phase = Stopped
+		for _, t := range resource.InOrder(a.Touched) {
+			if !slices.Contains(absent, t.Want.ID) {
+				r.Failure.Left = append(r.Failure.Left, fmt.Sprintf("%s: %s", t.Want.ID, why))
+			}
+		}
+	}
+	return nil
+}
+
+// whyNoUndo says why a failed attempt stays in place, or returns "".
+func (r *Record) whyNoUndo(f *Fault) string {
+	switch {
+	case r.Attempt.Content.Policy.NoRollback:
+		return "rollback is off"
+	case r.Attempt.NoUndo:
+		return "an irreversible hook has started"
+	case r.Installed() || f.Reason == api.ReasonLockedOut:
+		return ""
+	}
+	for _, t := range r.Attempt.Touched {
+		if !t.Created() || t.Want.Costly {
+			return ""
+		}
+	}
+	return "a first install has nothing to go back to"
+}
+
+// Recover lets an attempt that had stopped go on in the direction that it had.
+func (r *Record) Recover() error {
+	if err := r.expect(StateStopped, StateUndoFailed); err != nil {
+		return err
+	}
+	r.reopen()
+	return nil
+}
+
+func (r *Record) reopen() {
+	switch r.Attempt.Phase {
+	case Stopped:
+		r.Attempt.Phase = Forward
+	case UndoFailed:
+		r.Attempt.Phase = Undoing
+	}
+}
+
+// Discard ends the attempt's hold on objects that it created, so that they can be
+// pruned. kept says why some of them stay.
+func (r *Record) Discard(created []Entry, kept []string) error {
+	if err := r.expect(StateUndoing); err != nil {
+		return err
+	}
+	for _, e := range created {
+		delete(r.Attempt.Touched, e.Resource.ID)
+	}
+	failure := *r.Failure
+	failure.Kept = slices.Compact(slices.Sorted(slices.Values(slices.Concat(failure.Kept, kept))))
+	r.Failure = &failure
+	return nil
+}
+
+// FinishUndo closes the attempt, unless left lists something that could not be
+// taken back. culprit is then the object whose recovery would let undo go on.
+func (r *Record) FinishUndo(left []string, culprit resource.ID) error {
+	if err := r.expect(StateUndoing); err != nil {
+		return err
+	}
+	failure := *r.Failure
+	failure.Left = slices.Concat(failure.Kept, left)
+	r.Failure = &failure
+	if len(left) > 0 {
+		r.Attempt.Phase, r.Attempt.Culprit = UndoFailed, culprit
+	} else {
+		r.Attempt = nil
+	}
+	return nil
+}

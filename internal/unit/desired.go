@@ -1,0 +1,202 @@
+package unit
+
+import (
+	"slices"
+
+	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/resource"
+)
+
+// Removed is the digest of the empty content of a unit that left git.
+const Removed = "removed"
+
+// Desired is what one commit says about one unit. The zero value stands for a
+// repository that has not been read.
+type Desired struct {
+	Revision string
+	// Spec is nil if the commit does not have the unit.
+	Spec *resource.Unit
+	// Left is true if the unit is known to be no longer this agent's.
+	Left bool
+	// Declared is true if the commit has a Windlass manifest.
+	Declared bool
+	// Errors lists the manifest files that could not be read.
+	Errors []string
+}
+
+// own returns the unit's spec, unless another agent selects it.
+func (d Desired) own() *resource.Unit {
+	if d.Spec == nil || d.Spec.Foreign {
+		return nil
+	}
+	return d.Spec
+}
+
+// Committed returns the content that the commit gives the unit, or nil if that is
+// not known. Being removed counts as content.
+func (r *Record) Committed(d Desired) *resource.Content {
+	if d.Left {
+		removed := &resource.Content{Digest: Removed, Objects: Removed}
+		if r.LastGood() != nil {
+			removed.Policy = r.LastGood().Policy
+		} else if r.Attempt != nil {
+			removed.Policy = r.Attempt.Content.Policy
+		}
+		return removed
+	}
+	if d.Spec != nil && !d.Spec.Deferred {
+		return d.Spec.Content
+	}
+	return nil
+}
+
+// Goal is the content that a unit should reach.
+type Goal struct {
+	// Content is nil if it is not known.
+	Content  *resource.Content
+	Revision string
+	// Held is true if the content is not to be tried.
+	Held bool
+	// Back is true if an operator asked for this earlier content.
+	Back bool
+	// HandOver is true if objects that leave the unit are handed back, not deleted:
+	// it is another agent's now, or the implicit App of a repository that has
+	// gained manifests.
+	HandOver bool
+}
+
+// Goal returns the content that the unit should reach.
+func (r *Record) Goal(d Desired) Goal {
+	goal := Goal{Content: r.Committed(d), Revision: d.Revision}
+	implicit := r.ID == api.ImplicitApp && !r.Declared && (len(r.Good) > 0 || r.Attempt != nil)
+	goal.HandOver = d.Left && d.Spec != nil || implicit && d.Declared
+	// While git's content is not known, it is taken to be unchanged.
+	inGit := func(digest string) bool {
+		return digest != "" && (goal.Content == nil || goal.Content.Digest == digest)
+	}
+	if r.Rollback != nil && inGit(r.Rollback.From) {
+		if i := r.FindGood(r.Rollback.To); i >= 0 {
+			return Goal{Content: r.Good[i].Content, Revision: r.Good[i].Revision, Back: true}
+		}
+		goal.Held = true
+	}
+	goal.Held = goal.Held || r.Failure != nil && inGit(r.Failure.Held)
+	return goal
+}
+
+// Startable reports whether the goal is a content that may be tried.
+func (g Goal) Startable() bool { return g.Content != nil && !g.Held }
+
+// Heading reports whether the unit runs the content, or is applying it.
+func (r *Record) Heading(content *resource.Content) bool {
+	if a := r.Attempt; a != nil {
+		return a.Phase == Forward && a.Content.Digest == content.Digest
+	}
+	return r.FindGood(content.Digest) == 0
+}
+
+// Suspension returns what keeps the unit from being written, or nil.
+func (r *Record) Suspension(d Desired) *api.Pause {
+	switch {
+	case r.Forgotten != nil:
+		return &api.Pause{By: r.Forgotten.By, Since: r.Forgotten.Since, Reason: ForgottenReason, Forgotten: true}
+	case r.Paused != nil && !r.Paused.endedBy(r.Committed(d)):
+		return &r.Paused.Pause
+	case d.Spec != nil && d.Spec.Disabled:
+		return &api.Pause{By: "git", Reason: "its Environment is disabled"}
+	}
+	return nil
+}
+
+func (p *Paused) endedBy(content *resource.Content) bool {
+	return p.UntilChange && content != nil && content.Digest != p.Content
+}
+
+// Follow is the transition for a commit: it ends the holds, rollback, pause and
+// grants that were about other content. pending says whether reaching the goal takes
+// a new attempt. Follow reports whether it changed the record, and edits nothing
+// in place, so that a shallow copy can be asked first.
+func (r *Record) Follow(d Desired, pending bool) (changed bool) {
+	content := r.Committed(d)
+	if content == nil {
+		return false
+	}
+	was := *r
+	if r.Rollback != nil && r.Rollback.From != content.Digest {
+		r.Rollback, r.Retries = nil, r.Retries+1
+	}
+	if r.Failure != nil && r.Failure.Held != content.Digest {
+		r.release()
+	}
+	if r.Paused != nil && r.Paused.endedBy(content) {
+		r.Paused = nil
+	}
+	r.Restored = r.Restored && pending
+	goal := r.Goal(d).Content.Digest
+	r.Grants = without(r.Grants, func(g Grant) bool { return !pending || g.Content != goal })
+	if spec := d.own(); spec != nil && r.Attempt == nil && r.FindGood(content.Digest) == 0 {
+		r.SourceDigest, r.Cluster, r.Declared, r.Needs = spec.SourceDigest, spec.Target.Name, d.Declared, spec.Needs
+	}
+	return r.Rollback != was.Rollback || r.Failure != was.Failure || r.Paused != was.Paused || r.Restored != was.Restored ||
+		len(r.Grants) != len(was.Grants) || r.SourceDigest != was.SourceDigest || r.Cluster != was.Cluster ||
+		r.Declared != was.Declared || !slices.Equal(r.Needs, was.Needs)
+}
+
+// release lets held content be tried again. The account of the failure stays for
+// as long as its attempt is open.
+func (r *Record) release() {
+	if r.Failure != nil && r.Failure.Held != "" {
+		released := *r.Failure
+		released.Held = ""
+		r.Failure, r.Retries = &released, r.Retries+1
+	}
+	if r.Attempt == nil {
+		r.Failure = nil
+	}
+}
+
+// Restore is the transition for a record that comes from a backup.
+func (r *Record) Restore() { r.Restored = true }
+
+// Action is what a reconcile does next.
+type Action string
+
+// The actions.
+const (
+	// HandBack removes the agent's mark from the unit's objects.
+	HandBack Action = "HandBack"
+	// Inspect reads the objects and writes nothing.
+	Inspect Action = "Inspect"
+	// Change plans toward the goal and, if every gate is open, begins an attempt.
+	Change Action = "Change"
+	// Continue takes the open attempt forward.
+	Continue Action = "Continue"
+	// Undo takes the open attempt back.
+	Undo Action = "Undo"
+	// AwaitRecovery checks whether the object that stopped the attempt has recovered.
+	AwaitRecovery Action = "AwaitRecovery"
+	// Maintain heals drift, follows health and prunes.
+	Maintain Action = "Maintain"
+)
+
+// Next returns what to do for the unit. pending is as for Follow, but false once
+// this reconcile has tried Change: a gate holds back only the start of new content.
+func (r *Record) Next(d Desired, pending bool) Action {
+	switch {
+	case r.State() == StateForgetting:
+		return HandBack
+	case r.Suspension(d) != nil:
+		return Inspect
+	case pending:
+		return Change
+	case r.Restored:
+		return Inspect
+	case r.Attempt == nil:
+		return Maintain
+	case r.Attempt.Phase == Forward:
+		return Continue
+	case r.Attempt.Phase == Undoing:
+		return Undo
+	}
+	return AwaitRecovery
+}
