@@ -1,4 +1,4 @@
-# Every target compiles with the same flags, so all share one build cache.
+# Every target but the race detector's compiles with the same flags, so all share one build cache.
 export CGO_ENABLED := 0
 
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -11,6 +11,14 @@ PARALLEL ?= 4
 FUZZTIME ?= 10s
 IMAGE    ?= windlass:$(VERSION)
 CA_FILE  ?= /etc/ssl/certs/ca-certificates.crt
+# The commit whose state `make upgrade` carries on from.
+UPGRADE_FROM ?= b333b2c
+
+# The packages with goroutines of their own. The AWS and forge clients take minutes
+# to compile again, so the packages that import them are left to race-e2e.
+RACE_DIRS = agent applier desired drift fetch journal kube notify planner server source status
+RACE_PKGS ?= $(patsubst %,./%/...,$(wildcard $(RACE_DIRS:%=internal/%)))
+RACE_LOGS = $(CURDIR)/dist/race
 
 # The benchmark's Flux contestant is a module of its own, which ./... does not reach.
 FLUX = $(if $(filter ./... ./test/... ./test/bench/...,$(PKGS)),test/bench/flux)
@@ -19,16 +27,34 @@ find-lint = lint=$$(go run ./test/sandbox/cmd/programs path golangci-lint golang
 golangci-lint = $(find-lint) && "$$lint"
 
 .DEFAULT_GOAL := help
-.PHONY: help build test lint vet fmt demo demo-aws bench fuzz model vuln rootfs image release
+.PHONY: help build test race race-e2e upgrade lint vet fmt demo demo-aws bench fuzz model vuln rootfs image release
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/windlass
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/windlass ./cmd/agent
 
 test: ## Run the tests, installing the servers they need (PKGS, JOBS, PARALLEL, TESTFLAGS)
 	go test -ldflags '-s -w' -p $(JOBS) -parallel $(PARALLEL) -timeout 60m $(TESTFLAGS) $(PKGS)
+
+race: ## Run the concurrent packages' tests with the race detector (RACE_PKGS, TESTFLAGS)
+	CGO_ENABLED=1 WINDLASS_MODEL_HISTORIES=80 \
+		go test -race -vet=off -ldflags '-s -w' -p $(JOBS) -parallel $(PARALLEL) -timeout 30m $(TESTFLAGS) $(RACE_PKGS)
+
+# Tests kill most agents, so an exit status would tell nothing. Each process writes
+# its reports to a file as they happen, and any file fails the target.
+race-e2e: ## Run the end-to-end tests on an agent with the race detector (TESTFLAGS)
+	CGO_ENABLED=1 go build -race -ldflags '-s -w' -o bin/windlass-race ./cmd/agent
+	rm -rf '$(RACE_LOGS)' && mkdir -p '$(RACE_LOGS)'
+	WINDLASS_E2E_RACE_BINARY='$(CURDIR)/bin/windlass-race' GORACE='log_path="$(RACE_LOGS)/report" atexit_sleep_ms=0' \
+		go test -count=1 -ldflags '-s -w' -parallel $(PARALLEL) -timeout 180m $(TESTFLAGS) ./test/e2e; status=$$?; \
+	for report in '$(RACE_LOGS)'/report.*; do \
+		if [ -e "$$report" ]; then echo "Race report $$report:"; cat "$$report"; status=1; fi; \
+	done; exit $$status
+
+upgrade: ## Check that this version carries on from the state of an earlier commit (UPGRADE_FROM)
+	WINDLASS_UPGRADE_FROM=$(UPGRADE_FROM) go test -count=1 -ldflags '-s -w' -timeout 60m -run '^TestUpgradeCarriesOn' $(TESTFLAGS) ./test/e2e
 
 lint: ## Run golangci-lint, which also checks formatting and the import rules
 	$(golangci-lint) run --allow-serial-runners $(PKGS)

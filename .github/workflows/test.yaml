@@ -33,7 +33,7 @@ jobs:
       - run: make vet lint
       # With CI=true, the tests that read other projects' manifests from beside
       # the checkout would fail on a runner, which has none.
-      - run: env -u CI make test
+      - run: env -u CI make test race
 
   vuln:
     runs-on: ubuntu-24.04

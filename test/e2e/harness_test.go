@@ -3,6 +3,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -81,6 +82,8 @@ type scene struct {
 	// env is the whole environment of every command, besides the basics.
 	env  []string
 	home string
+	// program, if not empty, runs in place of the binary.
+	program string
 }
 
 // newScene sets a test up on the shared cluster.
@@ -109,10 +112,11 @@ func (s *scene) push(message string) string {
 
 // command prepares windlass to run in the work tree, with no program on its PATH.
 func (s *scene) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(binary(s.T), args...)
+	// The race detector's build needs the C library, so it cannot be the binary that pods run.
+	cmd := exec.Command(cmp.Or(s.program, os.Getenv("WINDLASS_E2E_RACE_BINARY"), binary(s.T)), args...)
 	cmd.Dir = s.repo.Dir
 	cmd.Env = append([]string{
-		"HOME=" + s.home, "PATH=", "AWS_EC2_METADATA_DISABLED=true",
+		"HOME=" + s.home, "PATH=", "AWS_EC2_METADATA_DISABLED=true", "GORACE=" + os.Getenv("GORACE"),
 		"WINDLASS_KUBECONFIG=" + s.proxy.Kubeconfig(), "WINDLASS_NAME=" + s.name, "WINDLASS_NAMESPACE=" + s.ns,
 		"WINDLASS_REPO=" + s.url, "WINDLASS_INTERVAL=300ms",
 	}, s.env...)
