@@ -39,7 +39,8 @@ func (x *expander) measure(n *yaml.Node, above int) (extent, error) {
 		if e, closed = x.anchors[n.Alias]; !closed {
 			return e, pastLimit(n.Line, "the anchor on line %d contains itself through this alias", n.Alias.Line)
 		}
-		if x.aliased += e.nodes; x.aliased > MaxAliased {
+		x.aliased += e.nodes
+		if x.aliased > MaxAliased {
 			return e, pastLimit(n.Line, "aliases expand to more than the limit of %d keys and values", MaxAliased)
 		}
 	case yaml.MappingNode, yaml.SequenceNode:
@@ -130,11 +131,11 @@ func (x *expander) settle(n *yaml.Node) error {
 		if m.Kind != yaml.MappingNode {
 			return Errorf("", m.Line, "the merge key << takes a map or a list of maps")
 		}
-		for i := 0; i < len(m.Content); i += 2 {
-			name, _ := keyName(m.Content[i]) // Checked when m was settled.
+		for key, value := range Pairs(m) {
+			name, _ := keyName(key) // Checked when m was settled.
 			if _, seen := places[name]; !seen {
 				places[name] = len(pairs)
-				pairs = append(pairs, m.Content[i], m.Content[i+1])
+				pairs = append(pairs, key, value)
 			}
 		}
 	}
@@ -145,8 +146,8 @@ func (x *expander) settle(n *yaml.Node) error {
 // checkIndentation catches text pasted from a web page, which YAML would take
 // for keys of the outer map.
 func checkIndentation(n *yaml.Node) error {
-	for i := 0; i < len(n.Content); i += 2 {
-		if key := n.Content[i]; key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
+	for key := range Pairs(n) {
+		if key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
 			return Errorf("", key.Line, "is indented with no-break spaces; use plain spaces")
 		}
 	}

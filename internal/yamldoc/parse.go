@@ -85,7 +85,7 @@ func (p part) parse(strictJSON bool, room int) ([]*yaml.Node, error) {
 	if root == nil {
 		return nil, nil
 	}
-	shift(root, p.line-2)
+	Walk(root, func(n *yaml.Node) { n.Line += p.line - 2 })
 	return []*yaml.Node{root}, nil
 }
 
@@ -134,13 +134,6 @@ func parseYAML(text []byte) (root *yaml.Node, err error) {
 		return nil, err
 	}
 	return doc.Content[0], nil
-}
-
-func shift(n *yaml.Node, by int) {
-	n.Line += by
-	for _, child := range n.Content {
-		shift(child, by)
-	}
 }
 
 var libraryPrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
@@ -194,7 +187,8 @@ func reword(cause string) string {
 func hint(text []byte, index int) string {
 	var before []byte
 	for line := range bytes.Lines(text) {
-		if index--; index >= 0 {
+		index--
+		if index >= 0 {
 			before = line
 			continue
 		}

@@ -28,15 +28,15 @@ func Value(n *yaml.Node) (any, error) {
 		return nil, nil
 	case n.Kind == yaml.MappingNode:
 		m := make(map[string]any, len(n.Content)/2)
-		for i := 0; i+1 < len(n.Content); i += 2 {
-			name, err := keyName(n.Content[i])
+		for key, value := range Pairs(n) {
+			name, err := keyName(key)
 			if err != nil {
 				return nil, err
 			}
-			if IsNull(n.Content[i]) {
-				return nil, Errorf("", n.Content[i].Line, "a key is null; quote it")
+			if IsNull(key) {
+				return nil, Errorf("", key.Line, "a key is null; quote it")
 			}
-			if m[name], err = Value(n.Content[i+1]); err != nil {
+			if m[name], err = Value(value); err != nil {
 				return nil, err
 			}
 		}

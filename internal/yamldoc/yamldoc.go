@@ -7,6 +7,8 @@ package yamldoc
 import (
 	"errors"
 	"fmt"
+	"io"
+	"iter"
 	"path"
 	"strconv"
 	"strings"
@@ -153,6 +155,38 @@ func Field(n *yaml.Node, keys ...string) *yaml.Node {
 		}
 	}
 	return n
+}
+
+// Pairs yields the keys and values of a map, and nothing if n is nil or no map.
+func Pairs(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		if n == nil || n.Kind != yaml.MappingNode {
+			return
+		}
+		for i := 0; i+1 < len(n.Content); i += 2 {
+			if !yield(n.Content[i], n.Content[i+1]) {
+				return
+			}
+		}
+	}
+}
+
+// Walk visits n and then every node below it.
+func Walk(n *yaml.Node, visit func(*yaml.Node)) {
+	visit(n)
+	for _, child := range n.Content {
+		Walk(child, visit)
+	}
+}
+
+// Encode writes n as one YAML document, indented by two spaces.
+func Encode(w io.Writer, n *yaml.Node) error {
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(n); err != nil {
+		return err
+	}
+	return encoder.Close()
 }
 
 // String returns the scalar at keys as it was typed, or "" if it is absent,
