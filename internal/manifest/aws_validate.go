@@ -3,7 +3,6 @@ package manifest
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -90,7 +89,7 @@ func (a *AWSCluster) validate(c checker) {
 			c.errorf(fmt.Sprintf("addons[%d].serviceAccount", i), "%q already has a role in podIdentities", addon.ServiceAccount)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(a.Tags)) {
+	for _, key := range sortedKeys(a.Tags) {
 		switch value := a.Tags[key]; {
 		case strings.HasPrefix(key, "aws:") || strings.HasPrefix(key, "windlass.dev/"):
 			c.errorf("tags", "the key %q is reserved", key)
@@ -243,7 +242,7 @@ func (p *AWSNodePool) validate(c checker) {
 	if len(p.UserData) > 12<<10 {
 		c.errorf("userData", "has %d bytes; the limit is %d", len(p.UserData), 12<<10)
 	}
-	for _, key := range slices.Sorted(maps.Keys(p.Labels)) {
+	for _, key := range sortedKeys(p.Labels) {
 		awsMatch(c, "labels", key, awsLabelKey, "a label key")
 		awsMatch(c, "labels", p.Labels[key], awsLabelText, "a label value")
 		if strings.HasPrefix(key, "windlass.dev/") {

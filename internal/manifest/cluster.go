@@ -47,7 +47,7 @@ type Promotion struct {
 const Local = "local"
 
 func (x *Cluster) validate(c checker) {
-	ways := x.Spec.ways()
+	ways := count(x.Spec.Kubeconfig != nil, x.Spec.AWS != nil)
 	switch name := x.Metadata.Name; {
 	case name == Local && ways > 0:
 		c.errorf("spec", "local is the cluster that the agent's own credentials reach; give another cluster another name")
@@ -57,9 +57,6 @@ func (x *Cluster) validate(c checker) {
 		c.errorf("spec.kubeconfig", "cannot stand beside aws")
 	}
 }
-
-// ways counts the fields that say where the cluster comes from.
-func (x *ClusterSpec) ways() int { return count(x.Kubeconfig != nil, x.AWS != nil) }
 
 func (x *ClusterSpec) validate(c checker) {
 	c.names("setup", x.Setup)

@@ -77,15 +77,12 @@ func (d *decoder) mismatch(n *yaml.Node, field, want string) {
 
 // decode fills v, which is addressable, from n.
 func (d *decoder) decode(n *yaml.Node, v reflect.Value, field string, tag reflect.StructTag) {
-	if yamldoc.IsNull(n) {
-		return
-	}
-	if d.decodeSpecial(n, v, field) {
+	if yamldoc.IsNull(n) || d.decodeSpecial(n, v, field) {
 		return
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
-		if on, ok := boolean(n); ok && tag.Get("toggle") != "" {
+		if on, ok := scalar(n).(bool); ok && tag.Get("toggle") != "" {
 			if !on {
 				return
 			}
@@ -102,23 +99,23 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, field string, tag reflec
 	case reflect.String:
 		d.decodeString(n, v, field, tag)
 	case reflect.Bool:
-		on, ok := boolean(n)
+		on, ok := scalar(n).(bool)
 		if !ok {
 			d.mismatch(n, field, "true or false")
 		}
 		v.SetBool(on)
 	default:
-		d.decodeNumber(n, v, field)
+		d.decodeInt(n, v, field)
 	}
 }
 
-func boolean(n *yaml.Node) (on, ok bool) {
+// scalar returns a scalar as kubectl reads it, or nil if it is none or cannot be read.
+func scalar(n *yaml.Node) any {
 	if n.Kind != yaml.ScalarNode {
-		return false, false
+		return nil
 	}
-	value, err := yamldoc.Value(n)
-	on, ok = value.(bool)
-	return on, ok && err == nil
+	value, _ := yamldoc.Value(n)
+	return value
 }
 
 // decodeSpecial handles the types that have a notation of their own.
@@ -183,28 +180,15 @@ func (d *decoder) decodeString(n *yaml.Node, v reflect.Value, field string, tag 
 	v.SetString(n.Value)
 }
 
-func (d *decoder) decodeNumber(n *yaml.Node, v reflect.Value, field string) {
-	var value any
-	if n.Kind == yaml.ScalarNode {
-		value, _ = yamldoc.Value(n) // what cannot be read is no number either
-	}
-	if v.CanFloat() {
-		f, err := strconv.ParseFloat(fmt.Sprint(value), 64)
-		if _, text := value.(string); text || err != nil {
-			d.mismatch(n, field, "a number")
-		}
-		v.SetFloat(f)
-		return
-	}
-	switch i, ok := value.(int64); {
+// decodeInt reads the only numbers that manifests and Kubernetes' types have.
+func (d *decoder) decodeInt(n *yaml.Node, v reflect.Value, field string) {
+	switch i, ok := scalar(n).(int64); {
 	case !ok:
 		d.mismatch(n, field, "a whole number")
-	case v.CanInt() && !v.OverflowInt(i):
-		v.SetInt(i)
-	case v.CanUint() && i >= 0 && !v.OverflowUint(uint64(i)):
-		v.SetUint(uint64(i))
-	default:
+	case !v.CanInt() || v.OverflowInt(i):
 		d.fault(field, "%d is out of range", i)
+	default:
+		v.SetInt(i)
 	}
 }
 
@@ -234,11 +218,11 @@ func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, field string) {
 		return
 	}
 	v.Set(reflect.MakeMap(v.Type()))
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		key, value := n.Content[i], reflect.New(v.Type().Elem()).Elem()
+	for key, item := range yamldoc.Pairs(n) {
+		value := reflect.New(v.Type().Elem()).Elem()
 		at := join(field, key.Value)
 		d.place.lines[at] = key.Line
-		d.decode(n.Content[i+1], value, at, "")
+		d.decode(item, value, at, "")
 		v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), value)
 	}
 }
@@ -248,8 +232,8 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, field string) {
 	short := slices.IndexFunc(fields, func(f structField) bool { return f.tag.Get("short") != "" })
 	switch {
 	case n.Kind == yaml.MappingNode:
-		for i := 0; i+1 < len(n.Content); i += 2 {
-			d.decodeField(n.Content[i], n.Content[i+1], v, fields, field)
+		for key, value := range yamldoc.Pairs(n) {
+			d.decodeField(key, value, v, fields, field)
 		}
 	case n.Kind == yaml.ScalarNode && short >= 0:
 		f := fields[short]
@@ -306,13 +290,12 @@ type structField struct {
 // fieldsOf lists a struct's fields, with those of embedded structs in their place.
 func fieldsOf(t reflect.Type) []structField {
 	var fields []structField
-	for i := range t.NumField() {
-		f := t.Field(i)
+	for f := range t.Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		switch {
 		case name == "" && f.Anonymous:
 			for _, inner := range fieldsOf(f.Type) {
-				inner.index = append([]int{i}, inner.index...)
+				inner.index = slices.Concat(f.Index, inner.index)
 				fields = append(fields, inner)
 			}
 		case name != "" && name != "-":

@@ -90,9 +90,7 @@ func (x *DatabaseNeed) validate(c checker) {
 	if x.Name == "template0" || x.Name == "template1" {
 		c.errorf("name", "%s belongs to PostgreSQL itself", x.Name)
 	}
-	if x.Storage != nil && x.Storage.Sign() <= 0 {
-		c.errorf("storage", "must be more than zero")
-	}
+	c.storage(x.Storage)
 }
 
 func (x *CacheNeed) validate(c checker) { c.optionalLabel("app", x.App) }

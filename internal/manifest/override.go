@@ -122,20 +122,18 @@ func mergePatch(target, patch *yaml.Node) *yaml.Node {
 	}
 	merged := &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map", Line: patch.Line}
 	changes := map[string]bool{}
-	for i := 0; i+1 < len(patch.Content); i += 2 {
-		changes[patch.Content[i].Value] = true
+	for key := range yamldoc.Pairs(patch) {
+		changes[key.Value] = true
 	}
 	old := map[string]*yaml.Node{}
-	if target != nil && target.Kind == yaml.MappingNode {
-		for i := 0; i+1 < len(target.Content); i += 2 {
-			key, value := target.Content[i], target.Content[i+1]
-			if old[key.Value] = value; !changes[key.Value] {
-				merged.Content = append(merged.Content, key, value)
-			}
+	for key, value := range yamldoc.Pairs(target) {
+		old[key.Value] = value
+		if !changes[key.Value] {
+			merged.Content = append(merged.Content, key, value)
 		}
 	}
-	for i := 0; i+1 < len(patch.Content); i += 2 {
-		if key, value := patch.Content[i], patch.Content[i+1]; !yamldoc.IsNull(value) {
+	for key, value := range yamldoc.Pairs(patch) {
+		if !yamldoc.IsNull(value) {
 			merged.Content = append(merged.Content, key, mergePatch(old[key.Value], value))
 		}
 	}
@@ -143,14 +141,11 @@ func mergePatch(target, patch *yaml.Node) *yaml.Node {
 }
 
 // without returns a mapping less one key. Anything absent is an empty mapping.
-func without(n *yaml.Node, key string) *yaml.Node {
+func without(n *yaml.Node, name string) *yaml.Node {
 	rest := &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"}
-	if yamldoc.IsNull(n) {
-		return rest
-	}
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		if n.Content[i].Value != key {
-			rest.Content = append(rest.Content, n.Content[i], n.Content[i+1])
+	for key, value := range yamldoc.Pairs(n) {
+		if key.Value != name {
+			rest.Content = append(rest.Content, key, value)
 		}
 	}
 	return rest

@@ -110,8 +110,8 @@ func nearVersion(version string) bool {
 
 // holdsVersion reports whether the apiVersion stands under a misspelled key.
 func holdsVersion(root *yaml.Node) bool {
-	for i := 0; i+1 < len(root.Content); i += 2 {
-		if root.Content[i+1].Value == APIVersion {
+	for _, value := range yamldoc.Pairs(root) {
+		if value.Value == APIVersion {
 			return true
 		}
 	}
@@ -123,7 +123,8 @@ func (f *File) decode(root *yaml.Node, kind string, line int) {
 	place := Place{File: f.Name, Line: line, title: strings.TrimSpace(kind + " " + printable(name))}
 	if kind == KindApp {
 		app, errs := decodeApp(root, place)
-		if f.Errors = append(f.Errors, errs...); app != nil {
+		f.Errors = append(f.Errors, errs...)
+		if app != nil {
 			f.Apps = append(f.Apps, app)
 		}
 		return

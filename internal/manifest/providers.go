@@ -271,12 +271,10 @@ func (x *Providers) validate(c checker) {
 	if public, private, _ := x.Ports(); public == private {
 		c.errorf("web.privatePort", "is %d, the same as the public port", private)
 	}
-	var names []string
 	for i, s := range x.Sidecars {
 		c.at(fmt.Sprintf("sidecars[%d]", i)).label("name", s.Name)
-		names = append(names, s.Name)
 	}
-	c.distinct("sidecars", names)
+	c.distinct("sidecars", collect(x.Sidecars, func(s Sidecar) string { return s.Name }))
 	c.distinct("pullSecrets", collect(x.PullSecrets, func(s SecretRef) string { return s.Name }))
 }
 
@@ -296,8 +294,8 @@ func existing(c checker, mode string, secret *SecretRef) {
 	}
 }
 
-func (x *Volume) check(c checker) {
-	if x.Storage != nil && x.Storage.Sign() <= 0 {
+func (c checker) storage(size *quantity.Quantity) {
+	if size != nil && size.Sign() <= 0 {
 		c.errorf("storage", "must be more than zero")
 	}
 }
@@ -305,7 +303,7 @@ func (x *Volume) check(c checker) {
 func (x *DatabaseProvider) validate(c checker) {
 	existing(c, x.Mode, x.Secret)
 	c.postgresVersion("version", x.Version)
-	x.check(c)
+	c.storage(x.Storage)
 }
 
 func (x *CacheProvider) validate(c checker) { existing(c, x.Mode, x.Secret) }
@@ -315,7 +313,7 @@ func (x *ObjectStoreProvider) validate(c checker) {
 	if x.BucketPrefix != "" {
 		c.bucket("bucketPrefix", x.BucketPrefix+"abc")
 	}
-	x.check(c)
+	c.storage(x.Storage)
 }
 
 func (x *KafkaProvider) validate(c checker) {
@@ -326,12 +324,12 @@ func (x *KafkaProvider) validate(c checker) {
 	if x.TopicPrefix != "" {
 		c.topic("topicPrefix", x.TopicPrefix)
 	}
-	x.check(c)
+	c.storage(x.Storage)
 }
 
 func (x *FeatureFlagsProvider) validate(c checker) {
 	existing(c, x.Mode, x.Secret)
-	x.check(c)
+	c.storage(x.Storage)
 }
 
 func (x *LoggingProvider) validate(c checker) { existing(c, x.Mode, x.Secret) }
@@ -380,10 +378,8 @@ func (x *Process) check(c checker) {
 	if strings.ContainsAny(x.Image, " \t\n") {
 		c.errorf("image", "%q holds white space", x.Image)
 	}
-	var names []string
 	for i, v := range x.Env {
 		c.required(fmt.Sprintf("env[%d].name", i), v.Name)
-		names = append(names, v.Name)
 	}
-	c.distinct("env", names)
+	c.distinct("env", collect(x.Env, func(v corev1.EnvVar) string { return v.Name }))
 }

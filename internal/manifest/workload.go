@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // The kinds of workload.
@@ -141,12 +142,7 @@ func (x *Workload) KindName() string {
 func (x *Workload) Exposes(port string) bool { return slices.Contains(x.Expose, port) }
 
 // Least is the smallest number of pods.
-func (x *Autoscaling) Least() int32 {
-	if x.Min == nil {
-		return 1
-	}
-	return *x.Min
-}
+func (x *Autoscaling) Least() int32 { return ptr.Deref(x.Min, 1) }
 
 func (x *Workload) validate(c checker) {
 	c.label("name", x.Name)
