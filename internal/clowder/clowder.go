@@ -172,8 +172,7 @@ func (im *importer) first(d *document, scope string) bool {
 }
 
 func madeByClowder(root *yaml.Node) bool {
-	owners := yamldoc.Field(root, "metadata", "ownerReferences")
-	return owners != nil && slices.ContainsFunc(owners.Content, func(owner *yaml.Node) bool {
+	return slices.ContainsFunc(items(root, "metadata", "ownerReferences"), func(owner *yaml.Node) bool {
 		return strings.HasPrefix(yamldoc.String(owner, "apiVersion"), group+"/") && strings.HasPrefix(yamldoc.String(owner, "kind"), "Clowd")
 	})
 }
@@ -181,7 +180,8 @@ func madeByClowder(root *yaml.Node) bool {
 func (im *importer) result() (Result, error) {
 	var out output
 	for _, a := range im.apps {
-		if a.env = im.envs[a.Spec.EnvName]; a.env != nil {
+		a.env = im.envs[a.Spec.EnvName]
+		if a.env != nil {
 			a.env.apps = append(a.env.apps, a)
 		}
 	}

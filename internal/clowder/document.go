@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -86,10 +85,10 @@ func (d *document) fill(v reflect.Value, n *yaml.Node, field string) error {
 			errs = append(errs, d.fill(v.Index(i), item, at))
 		}
 	case (kind == reflect.Map || kind == reflect.Struct) && n.Kind == yaml.MappingNode:
-		for pair := range slices.Chunk(n.Content, 2) {
-			at := strings.TrimPrefix(field+"."+pair[0].Value, ".")
-			d.lines[at] = pair[0].Line
-			errs = append(errs, d.fillKey(v, pair[0].Value, pair[1], at))
+		for key, value := range yamldoc.Pairs(n) {
+			at := strings.TrimPrefix(field+"."+key.Value, ".")
+			d.lines[at] = key.Line
+			errs = append(errs, d.fillKey(v, key.Value, value, at))
 		}
 	default:
 		return d.mistyped(v, field)
@@ -139,6 +138,9 @@ func (d *document) mistyped(v reflect.Value, field string) error {
 
 // blank reports whether a value only says "off", as most do in what kubectl get prints.
 func blank(n *yaml.Node) bool {
+	if n == nil {
+		return true
+	}
 	for i, child := range n.Content {
 		if (n.Kind == yaml.SequenceNode || i%2 == 1) && !blank(child) {
 			return false

@@ -84,7 +84,8 @@ func (im *importer) commonNamespace() string {
 		if namespaced, known := kube.BuiltinScope(group, d.kind); d.namespace != "" || known && !namespaced {
 			continue
 		}
-		if wanted = len(all) == 1 && all[0] != ""; !wanted {
+		wanted = len(all) == 1 && all[0] != ""
+		if !wanted {
 			d.note("", "names no namespace, so it goes to the agent's default one")
 		}
 	}

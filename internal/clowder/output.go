@@ -25,11 +25,9 @@ func (o *output) add(value any) {
 	}
 	o.err = errors.Join(o.err, err)
 	for _, doc := range docs {
-		restyle(doc.Root)
+		yamldoc.Walk(doc.Root, restyle)
 		o.text.WriteString("---\n")
-		encoder := yaml.NewEncoder(&o.text)
-		encoder.SetIndent(2)
-		o.err = errors.Join(o.err, encoder.Encode(doc.Root), encoder.Close())
+		o.err = errors.Join(o.err, yamldoc.Encode(&o.text, doc.Root))
 	}
 }
 
@@ -38,9 +36,6 @@ func (o *output) add(value any) {
 func restyle(n *yaml.Node) {
 	if n.Kind != yaml.ScalarNode || yamldoc.Plain(n.Value) == any(n.Value) && n.Value != "<<" && printable(n.Value) {
 		n.Style = 0
-	}
-	for _, child := range n.Content {
-		restyle(child)
 	}
 }
 

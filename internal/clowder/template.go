@@ -25,13 +25,14 @@ func (im *importer) template(d *document) {
 		if !given {
 			value = yamldoc.String(p, "value")
 		}
-		if value == "" && (!blank(optional(p, "required")) || !blank(optional(p, "generate"))) {
+		optional := blank(yamldoc.Field(p, "required")) && blank(yamldoc.Field(p, "generate"))
+		if value == "" && !optional {
 			complete = false
 			im.fail(yamldoc.Errorf(d.file, p.Line, "the parameter %s needs a value; give it with --param %[1]s=VALUE", name))
 		}
 		f.values[name], im.declared[name] = value, true
 	}
-	if !blank(optional(d.root, "labels")) {
+	if !blank(yamldoc.Field(d.root, "labels")) {
 		d.differs("labels", "not carried over")
 	}
 	for _, o := range items(d.root, "objects") {
@@ -47,14 +48,12 @@ func (im *importer) template(d *document) {
 	}
 }
 
-func optional(n *yaml.Node, key string) *yaml.Node {
-	if value := yamldoc.Field(n, key); value != nil {
-		return value
+func items(n *yaml.Node, keys ...string) []*yaml.Node {
+	if list := yamldoc.Field(n, keys...); list != nil {
+		return list.Content
 	}
-	return &yaml.Node{}
+	return nil
 }
-
-func items(n *yaml.Node, key string) []*yaml.Node { return optional(n, key).Content }
 
 type filling struct {
 	values map[string]string
@@ -98,13 +97,6 @@ func typed(value string, line int) *yaml.Node {
 	if docs, err := yamldoc.Read("", []byte("value: "+value)); err == nil && len(docs) == 1 && len(docs[0].Root.Content) == 2 {
 		n = docs[0].Root.Content[1]
 	}
-	var place func(*yaml.Node)
-	place = func(n *yaml.Node) {
-		n.Line = line
-		for _, child := range n.Content {
-			place(child)
-		}
-	}
-	place(n)
+	yamldoc.Walk(n, func(n *yaml.Node) { n.Line = line })
 	return n
 }
