@@ -19,9 +19,8 @@ import (
 // Line breaks become spaces, and characters that would move the cursor, reorder
 // the text or not show at all are spelled out.
 func Line[S ~string](text S) string {
-	s := string(text)
 	var b strings.Builder
-	for _, r := range strings.ReplaceAll(s, "\r\n", "\n") {
+	for _, r := range strings.ReplaceAll(string(text), "\r\n", "\n") {
 		switch {
 		case r == '\n' || r == '\t':
 			b.WriteByte(' ')
@@ -66,10 +65,7 @@ func spellHidden(doc []byte, spell func(rune) string) []byte {
 // lines splits text that is meant to take several lines, and makes each safe.
 func lines(s string) []string {
 	all := strings.Split(strings.TrimRight(strings.ReplaceAll(s, "\r\n", "\n"), "\n"), "\n")
-	for i, line := range all {
-		all[i] = Line(line)
-	}
-	return all
+	return each(all, Line)
 }
 
 // Markdown makes s inline text that is safe anywhere in a line or a table cell.
@@ -117,8 +113,7 @@ func startsList(word string) bool {
 
 // Code makes s a Markdown code span.
 func Code[S ~string](text S) string {
-	s := string(text)
-	s = strings.TrimSpace(Line(s))
+	s := strings.TrimSpace(Line(text))
 	if s == "" {
 		return ""
 	}
@@ -149,12 +144,8 @@ func Fence(language, text string) string {
 }
 
 func longestTicks(s string) (longest int) {
-	run := 0
-	for i := range len(s) {
-		if run++; s[i] != '`' {
-			run = 0
-		}
-		longest = max(longest, run)
+	for run := range strings.FieldsFuncSeq(s, func(r rune) bool { return r != '`' }) {
+		longest = max(longest, len(run))
 	}
 	return longest
 }

@@ -67,6 +67,8 @@ func edgeLabel(d api.Dependency) string {
 	return string(d.Wait) + " " + soak
 }
 
+func needLine(d api.Dependency) string { return string(d.Unit) + " (" + edgeLabel(d) + ")" }
+
 // GraphText lists each unit after those that it waits for.
 func GraphText(d *resource.Desired) string {
 	nodes := nodesOf(d)
@@ -92,7 +94,7 @@ func GraphText(d *resource.Desired) string {
 		}
 		b.WriteString("\n")
 		for _, need := range n.needs {
-			b.WriteString(Line("  needs "+string(need.Unit)+" ("+edgeLabel(need)+")") + "\n")
+			b.WriteString("  needs " + Line(needLine(need)) + "\n")
 		}
 	}
 	for i := range nodes {

@@ -52,7 +52,7 @@ func publishable(u api.UnitPlan) api.UnitPlan {
 	return u
 }
 
-func encode[Document any](doc *Document) ([]byte, error) {
+func encode(doc any) ([]byte, error) {
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)

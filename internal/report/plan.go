@@ -206,7 +206,7 @@ func unitPlanText(u api.UnitPlan, style Style) string {
 	}
 	for _, s := range u.Steps {
 		for _, l := range stepLines(s, false) {
-			b.WriteString("  " + style.paint(l.color(), l.text()) + "\n")
+			b.WriteString("  " + style.paint(markColors[l.mark], l.text()) + "\n")
 		}
 	}
 	return b.String()

@@ -30,15 +30,13 @@ func PlanMarkdown(plan *api.Plan, options MarkdownOptions) string {
 		risky.parts = append(risky.parts, fmt.Sprintf("- **%s** %s in %s (%s)\n",
 			Markdown(string(r.Action)), Code(r.String()), Code(r.unit), Markdown(clip(Line(r.remarks()), maxValueColumns))))
 	}
-	errs := section{heading: "\n#### Errors\n\n", noun: "error"}
-	for _, e := range planErrors(plan) {
-		errs.parts = append(errs.parts, "- "+prose(e)+"\n")
-	}
+	errs := each(planErrors(plan), func(e string) string { return "- " + prose(e) + "\n" })
 	commit, drift := byCause(plan)
 	sections := []section{
-		risky, errs,
-		{"\n#### Changes\n", foldAll(commit), "changed unit"},
-		{"\n#### " + driftTitle + "\n", foldAll(drift), "drifted unit"},
+		risky,
+		{"\n#### Errors\n\n", errs, "error"},
+		{"\n#### Changes\n", each(commit, fold), "changed unit"},
+		{"\n#### " + driftTitle + "\n", each(drift, fold), "drifted unit"},
 	}
 	summary := "**" + Summary(plan) + "**\n"
 	whole := summary
@@ -93,14 +91,6 @@ func cutPlan(summary string, sections []section, options MarkdownOptions) string
 		return summary[:min(len(summary), options.Limit)]
 	}
 	return out
-}
-
-func foldAll(units []api.UnitPlan) []string {
-	parts := make([]string, len(units))
-	for i, u := range units {
-		parts[i] = fold(u)
-	}
-	return parts
 }
 
 func fold(u api.UnitPlan) string {

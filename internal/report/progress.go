@@ -74,7 +74,8 @@ func (p *Progress) Close() {
 
 func (p *Progress) erase() string {
 	n := len(p.drawn)
-	if p.drawn = nil; n == 0 {
+	p.drawn = nil
+	if n == 0 {
 		return ""
 	}
 	return fmt.Sprintf("\r\x1b[%dA\x1b[J", n)
@@ -108,7 +109,7 @@ func (p *Progress) frame(s *api.Status) []string {
 	var rows [][]span
 	for _, id := range ids {
 		u := s.Units[id]
-		rows = append(rows, []span{{plain, Line(id)}, {stateColor(u.State), Line(string(u.State))}, {plain, ready(u.Ready)}, {faint, Line(why(u))}})
+		rows = append(rows, []span{{plain, Line(id)}, {stateColor(u.State), Line(u.State)}, {plain, ready(u.Ready)}, {faint, Line(why(u))}})
 	}
 	frame = append(frame, p.style.table(rows, cols)...)
 	if hidden > 0 {
@@ -143,7 +144,7 @@ func (p *Progress) changes(s *api.Status) (out []string) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(changed)) {
 		u := changed[id]
-		out = append(out, join(": ", Line(id), p.style.paint(stateColor(u.State), Line(string(u.State))), Line(why(u))))
+		out = append(out, join(": ", Line(id), p.style.paint(stateColor(u.State), Line(u.State)), Line(why(u))))
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.last.Units)) {
 		if _, ok := s.Units[id]; !ok {

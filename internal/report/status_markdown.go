@@ -45,7 +45,7 @@ func StatusMarkdown(s *api.Status, agent string) string {
 	}
 	details := func(title string, ids []api.UnitID) {
 		if len(ids) > 0 {
-			b.WriteString(string("\n## " + title + "\n"))
+			b.WriteString("\n## " + title + "\n")
 		}
 		for i, id := range ids {
 			if b.Len() > maxDetailBytes {
@@ -109,18 +109,12 @@ func unitMarkdown(id api.UnitID, u api.UnitStatus, flags string) string {
 }
 
 func linksMarkdown(u api.UnitStatus) string {
-	var links []string
-	for _, l := range u.Info.Links {
-		links = append(links, Link(l.Title, l.URL))
-	}
+	links := each(u.Info.Links, func(l api.Link) string { return Link(l.Title, l.URL) })
 	return strings.Join(links, ", ")
 }
 
 func tableRow(cells ...string) string {
-	for i, c := range cells {
-		cells[i] = Cell(c)
-	}
-	return "| " + strings.Join(cells, " | ") + " |\n"
+	return "| " + strings.Join(each(cells, Cell), " | ") + " |\n"
 }
 
 func tableHead(titles ...string) string {

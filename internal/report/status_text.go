@@ -29,7 +29,7 @@ func StatusText(s *api.Status, style Style) string {
 	for _, id := range slices.Sorted(maps.Keys(s.Units)) {
 		u := s.Units[id]
 		rows = append(rows, []span{
-			{plain, Line(id)}, {stateColor(u.State), Line(string(u.State))}, {plain, cmp.Or(ready(u.Ready), "-")},
+			{plain, Line(id)}, {stateColor(u.State), Line(u.State)}, {plain, cmp.Or(ready(u.Ready), "-")},
 			{plain, cmp.Or(Short(u.AppliedRevision), "-")}, {plain, clip(Line(why(u)), 60)},
 		})
 	}
@@ -44,10 +44,7 @@ func StatusText(s *api.Status, style Style) string {
 			facts[i].items = atMost(maxListed, facts[i].items)
 		}
 		if _, plan := shownPlan(u); plan != nil {
-			var risky []string
-			for _, r := range riskySteps(plan) {
-				risky = append(risky, stepName(r.Step)+" ("+r.remarks()+")")
-			}
+			risky := each(riskySteps(plan), func(r riskyStep) string { return stepName(r.Step) + " (" + r.remarks() + ")" })
 			facts = append(facts, fact{"Plan", append([]string{strings.TrimPrefix(Summary(plan), "Plan: ")}, atMost(maxListed, risky)...)})
 		}
 		b.WriteString("\n" + factsText(id, u, facts, style) + adviceText(id, u, style))
@@ -58,12 +55,9 @@ func StatusText(s *api.Status, style Style) string {
 // tableLimit keeps rows from wrapping, unless that would cut more than their last column.
 func tableLimit(rows [][]span, width int) int {
 	needed := columns(rows[0][len(rows[0])-1].text)
+	widths := columnWidths(rows)
 	for i := range len(rows[0]) - 1 {
-		widest := 0
-		for _, row := range rows {
-			widest = max(widest, columns(row[i].text))
-		}
-		needed += widest + 2
+		needed += widths[i] + 2
 	}
 	if width < needed {
 		return 0
@@ -91,16 +85,13 @@ func UnitText(id api.UnitID, u api.UnitStatus, style Style) string {
 }
 
 func contacts(u api.UnitStatus) []fact {
-	var links []string
-	for _, l := range u.Info.Links {
-		links = append(links, join(": ", l.Title, l.URL))
-	}
+	links := each(u.Info.Links, func(l api.Link) string { return join(": ", l.Title, l.URL) })
 	return stated(one("Owners", strings.Join(u.Info.Owners, ", ")), fact{"Links", links}, one("Notes", u.Info.Notes))
 }
 
 func factsText(id api.UnitID, u api.UnitStatus, facts []fact, style Style) string {
 	var b strings.Builder
-	b.WriteString(style.paint(bold, Line(id)) + ": " + style.paint(stateColor(u.State), Line(string(u.State))) + "\n")
+	b.WriteString(style.paint(bold, Line(id)) + ": " + style.paint(stateColor(u.State), Line(u.State)) + "\n")
 	var rows [][]span
 	for _, f := range append(stated(one("Why", unrepeated(u))), facts...) {
 		label := f.label + ":"

@@ -40,19 +40,7 @@ func (l diffLine) fenced() string {
 	return strings.TrimRight(mark+" "+strings.Repeat("    ", l.depth)+l.body, " ")
 }
 
-func (l diffLine) color() color {
-	switch l.mark {
-	case '+':
-		return green
-	case '-':
-		return red
-	case '~':
-		return yellow
-	case '#':
-		return cyan
-	}
-	return plain
-}
+var markColors = map[byte]color{'+': green, '-': red, '~': yellow, '#': cyan}
 
 func stepName(s api.Step) string { return Line(string(s.Action) + " " + s.String()) }
 
@@ -162,6 +150,8 @@ func block(v json.RawMessage) string {
 	return string(out)
 }
 
+var diffMarks = map[udiff.OpKind]byte{udiff.Delete: '-', udiff.Insert: '+', udiff.Equal: ' '}
+
 // unified draws the lines that differ with a little context.
 func unified(before, after string) (out []diffLine) {
 	add := func(mark byte, text string) {
@@ -179,14 +169,7 @@ func unified(before, after string) (out []diffLine) {
 			add(' ', fmt.Sprintf("@@ line %d @@", hunk.FromLine))
 		}
 		for _, l := range hunk.Lines {
-			switch l.Kind {
-			case udiff.Delete:
-				add('-', l.Content)
-			case udiff.Insert:
-				add('+', l.Content)
-			default:
-				add(' ', l.Content)
-			}
+			add(diffMarks[l.Kind], l.Content)
 		}
 	}
 	if !whole && strings.HasSuffix(before, "\n") != strings.HasSuffix(after, "\n") {

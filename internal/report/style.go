@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -82,7 +83,8 @@ func clip(s string, n int) string {
 	}
 	used := 0
 	for i, r := range s {
-		if used += runeColumns(r); used >= n && n > 0 {
+		used += runeColumns(r)
+		if used >= n && n > 0 {
 			return s[:i] + "…"
 		}
 	}
@@ -95,14 +97,19 @@ type span struct {
 	text  string
 }
 
-// table aligns rows in columns, and cuts each line to limit unless that is zero.
-func (s Style) table(rows [][]span, limit int) []string {
+func columnWidths(rows [][]span) map[int]int {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, c := range row {
 			widths[i] = max(widths[i], columns(c.text))
 		}
 	}
+	return widths
+}
+
+// table aligns rows in columns, and cuts each line to limit unless that is zero.
+func (s Style) table(rows [][]span, limit int) []string {
+	widths := columnWidths(rows)
 	out := make([]string, len(rows))
 	for n, row := range rows {
 		var b strings.Builder
@@ -151,13 +158,17 @@ func byWhom(who string, t time.Time) (s string) {
 
 // join joins the parts that are not empty.
 func join(separator string, parts ...string) string {
-	var kept []string
-	for _, p := range parts {
-		if p != "" {
-			kept = append(kept, p)
-		}
-	}
+	kept := slices.DeleteFunc(slices.Clone(parts), func(p string) bool { return p == "" })
 	return strings.Join(kept, separator)
+}
+
+// each words every item.
+func each[T any](items []T, word func(T) string) []string {
+	out := make([]string, len(items))
+	for i, item := range items {
+		out[i] = word(item)
+	}
+	return out
 }
 
 // atMost keeps the first n items, and counts the rest in a last one.

@@ -15,7 +15,7 @@ import (
 
 // headline is a status in one safe line.
 func headline(s *api.Status) string {
-	head := cmp.Or(Line(string(s.State)), "Starting")
+	head := cmp.Or(Line(s.State), "Starting")
 	if s.Revision != "" {
 		head += " at " + Short(s.Revision)
 	}
@@ -83,7 +83,7 @@ func stated(facts ...fact) []fact {
 
 // findings are what someone who is called about a unit must know.
 func findings(u api.UnitStatus) []fact {
-	var evidence, events, waiting, drift []string
+	var evidence, events, waiting []string
 	for _, e := range u.Evidence {
 		evidence = append(evidence, e.String())
 		events = append(events, e.Events...)
@@ -93,12 +93,11 @@ func findings(u api.UnitStatus) []fact {
 			waiting = append(waiting, join(": ", c.Object, c.Message))
 		}
 	}
-	for _, d := range u.Drift {
-		drift = append(drift, driftLine(d))
-	}
+	drift := each(u.Drift, driftLine)
 	var pause string
 	if p := u.Pause; p != nil {
-		if pause = join(": ", strings.TrimSpace(byWhom(p.By, p.Since)), p.Reason); p.UntilChange {
+		pause = join(": ", strings.TrimSpace(byWhom(p.By, p.Since)), p.Reason)
+		if p.UntilChange {
 			pause = join(" ", pause, "(until its content changes)")
 		}
 	}
@@ -130,15 +129,10 @@ func driftLine(d api.Drift) string {
 
 // background is what is true of a unit on a good day too.
 func background(u api.UnitStatus) []fact {
-	var needs, sources, good []string
-	for _, d := range u.Needs {
-		needs = append(needs, string(d.Unit)+" ("+edgeLabel(d)+")")
-	}
+	needs, good := each(u.Needs, needLine), each(u.Good, Short)
+	var sources []string
 	for _, s := range u.Info.Sources {
 		sources = append(sources, s.Source+" at "+s.Revision)
-	}
-	for _, commit := range u.Good {
-		good = append(good, Short(commit))
 	}
 	return stated(
 		one("Description", u.Info.Description), one("Version", u.Info.Version), one("Cluster", u.Cluster),

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
 // YAML writes a JSON value as YAML that reads back as the same data, under the
@@ -20,12 +22,7 @@ func YAML(value json.RawMessage) ([]byte, error) {
 		return nil, err
 	}
 	var buf bytes.Buffer
-	enc := yaml.NewEncoder(&buf)
-	enc.SetIndent(2)
-	if err := enc.Encode(node); err != nil {
-		return nil, err
-	}
-	if err := enc.Close(); err != nil {
+	if err := yamldoc.Encode(&buf, node); err != nil {
 		return nil, err
 	}
 	// Hidden characters occur only between double quotes, where an escape means the same.
@@ -40,7 +37,8 @@ func yamlNode(dec *json.Decoder) (*yaml.Node, error) {
 	node := &yaml.Node{Kind: yaml.ScalarNode}
 	switch t := token.(type) {
 	case json.Delim:
-		if node.Kind = yaml.MappingNode; t == '[' {
+		node.Kind = yaml.MappingNode
+		if t == '[' {
 			node.Kind = yaml.SequenceNode
 		}
 		for dec.More() {
