@@ -1,7 +1,6 @@
 package sops
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -112,16 +111,14 @@ func (k Keys) identities() ([]age.Identity, error) {
 	if k.AgeFile == "" {
 		return nil, errors.New("no age key is set (--age-key-file)")
 	}
-	data, err := os.ReadFile(k.AgeFile)
-	if err == nil {
-		data, err = yamldoc.Text(k.AgeFile, data)
-	}
+	data, err := yamldoc.ReadText(k.AgeFile)
 	if err != nil {
 		return nil, fmt.Errorf("--age-key-file: %w", err)
 	}
 	var all []age.Identity
 	for i, line := range strings.Split(string(data), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		ids, err := age.ParseIdentities(strings.NewReader(line))
@@ -191,10 +188,10 @@ func (k Keys) shares(e Envelope, byAge func(Wrapped, []age.Identity) ([]byte, er
 			err := k.refuse(w)
 			switch {
 			case err != nil:
+			case w.Service == sopsage.KeyTypeIdentifier && idsErr != nil:
+				err = idsErr
 			case w.Service == sopsage.KeyTypeIdentifier:
-				if err = idsErr; err == nil {
-					share, err = byAge(w, ids)
-				}
+				share, err = byAge(w, ids)
 			case w.Service == kms.KeyTypeIdentifier:
 				share, err = byKMS(w)
 			default:
@@ -219,7 +216,7 @@ func (k Keys) shares(e Envelope, byAge func(Wrapped, []age.Identity) ([]byte, er
 }
 
 func unwrapAge(w Wrapped, ids []age.Identity) ([]byte, error) {
-	r, err := age.Decrypt(armor.NewReader(bytes.NewReader([]byte(w.Share))), ids...)
+	r, err := age.Decrypt(armor.NewReader(strings.NewReader(w.Share)), ids...)
 	if err != nil {
 		return nil, errNotRecipient
 	}
