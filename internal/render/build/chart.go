@@ -43,7 +43,7 @@ func (b *builder) namedChart() error {
 }
 
 func (b *builder) localChart(at place) error {
-	c, err := b.loadChart(at, map[place]bool{})
+	c, err := b.loadChart(at, map[place]bool{}, 0)
 	return b.install(c, err)
 }
 
@@ -158,11 +158,7 @@ func (b *builder) pullChart(which Chart, depth int) (*chart, error) {
 
 // loadChart loads a folder or an archive, and notes in used the other folders
 // that it takes in.
-func (b *builder) loadChart(at place, used map[place]bool) (*chart, error) {
-	return b.loadNested(at, used, 0)
-}
-
-func (b *builder) loadNested(at place, used map[place]bool, depth int) (*chart, error) {
+func (b *builder) loadChart(at place, used map[place]bool, depth int) (*chart, error) {
 	c := &chart{home: at.String()}
 	var files []helm.File
 	var data []byte
@@ -202,7 +198,7 @@ func (b *builder) complete(c *chart, folder *place, used map[place]bool, depth i
 			var at place
 			if at, _, err = b.stat(folder.join(local)); err == nil {
 				used[at] = true
-				sub, err = b.loadNested(at, used, depth+1)
+				sub, err = b.loadChart(at, used, depth+1)
 			}
 		default:
 			sub, err = b.pullChart(Chart{d.Repository, d.Name, d.Version}, depth+1)
@@ -256,7 +252,8 @@ func (b *builder) chartFiles(root place) ([]helm.File, error) {
 			}
 			data, err := b.chartFile(real.join(e.Name), name)
 			// Counting names too bounds a walk that links multiply.
-			if size += len(data) + 512; size > helm.MaxChartSize {
+			size += len(data) + 512
+			if size > helm.MaxChartSize {
 				b.full = true
 				return fmt.Errorf("%s: the chart is larger than the limit of %d MiB", root, helm.MaxChartSize>>20)
 			}

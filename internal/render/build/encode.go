@@ -19,10 +19,8 @@ func encode(docs ...yamldoc.Document) ([]byte, error) {
 		if i > 0 {
 			out.WriteString("---\n")
 		}
-		simplify(d.Root)
-		e := yaml.NewEncoder(&out)
-		e.SetIndent(2)
-		if e.Encode(d.Root) != nil || e.Close() != nil {
+		yamldoc.Walk(d.Root, simplify)
+		if yamldoc.Encode(&out, d.Root) != nil {
 			return nil, yamldoc.Errorf(d.File, d.Line, "the document cannot be written as YAML")
 		}
 	}
@@ -38,9 +36,6 @@ func simplify(n *yaml.Node) {
 	// The encoder can change the blanks in a scalar of several lines.
 	if n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 || strings.Contains(n.Value, "\n") {
 		n.Style = n.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
-	}
-	for _, child := range n.Content {
-		simplify(child)
 	}
 }
 

@@ -28,14 +28,14 @@ type part struct {
 	form form
 }
 
-func formOf(entries []Entry) (f form, built bool) {
+func formOf(entries []Entry) form {
 	switch {
 	case slices.ContainsFunc(entries, isKustomizationFile):
-		return asKustomization, true
+		return asKustomization
 	case slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == "Chart.yaml" && !e.Dir }):
-		return asChart, true
+		return asChart
 	}
-	return asFile, false
+	return asFile
 }
 
 func (b *builder) singleFile(at place) error {
@@ -60,14 +60,14 @@ func (b *builder) folder(at place) error {
 	if err != nil {
 		return b.blame(err)
 	}
-	form, built := formOf(entries)
+	form := formOf(entries)
 	if form == asChart {
 		return b.localChart(at)
 	}
 	if err := b.refuseValues(at); err != nil {
 		return err
 	}
-	if built {
+	if form == asKustomization {
 		return b.kustomization(at)
 	}
 	w := walker{builder: b, files: repoFiles{b, at.repo}, visited: map[place]bool{at: true}}
@@ -89,7 +89,7 @@ func (b *builder) parts(parts []part) error {
 		case asKustomization:
 			err = k.prepare(p.place, nil)
 		case asChart:
-			charts[p.place], err = b.loadChart(p.place, k.used)
+			charts[p.place], err = b.loadChart(p.place, k.used, 0)
 		}
 		return err
 	})
@@ -192,7 +192,7 @@ func (w *walker) enter(dir place, rules ignore.Rules, depth int) error {
 	if err != nil {
 		return err
 	}
-	if form, built := formOf(entries); built {
+	if form := formOf(entries); form != asFile {
 		w.found = append(w.found, part{dir, form})
 		return nil
 	}

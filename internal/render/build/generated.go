@@ -1,7 +1,6 @@
 package build
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -143,7 +142,7 @@ func plainOf(v any) string {
 // replaceAll tries the longest first, so that the order is fixed.
 func replaceAll(text string, with map[string]string) string {
 	var pairs []string
-	for _, old := range slices.SortedFunc(maps.Keys(with), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
+	for _, old := range slices.SortedFunc(maps.Keys(with), longestFirst) {
 		pairs = append(pairs, old, with[old])
 	}
 	return strings.NewReplacer(pairs...).Replace(text)

@@ -82,16 +82,14 @@ func (c kustomization) stageEnv(n *yaml.Node, substitute bool) error {
 		return err
 	}
 	lines := strings.Split(string(data), "\n")
-	for i := 0; encrypted && i < len(lines); i++ {
-		if _, value, ok := strings.Cut(lines[i], "="); ok {
+	for i, line := range lines {
+		if _, value, ok := strings.Cut(line, "="); ok && encrypted {
 			c.secrets.add(value)
 		}
-	}
-	for i := 0; substitute && !encrypted && i < len(lines); i++ {
-		if strings.HasPrefix(strings.TrimSpace(lines[i]), "#") {
+		if encrypted || !substitute || strings.HasPrefix(strings.TrimSpace(line), "#") {
 			continue
 		}
-		if lines[i], err = c.variables().Text(file, i+1, lines[i]); err != nil {
+		if lines[i], err = c.variables().Text(file, i+1, line); err != nil {
 			return err
 		}
 		if strings.Contains(lines[i], "\n") {

@@ -136,7 +136,7 @@ func (c kustomization) findChart(h types.HelmChart) (*chart, error) {
 		return nil, err
 	}
 	c.used[at] = true
-	return c.loadChart(at, c.used)
+	return c.loadChart(at, c.used, 0)
 }
 
 func (c kustomization) chartValues(h types.HelmChart) (map[string]any, error) {

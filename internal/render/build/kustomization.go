@@ -101,9 +101,9 @@ func (k *kustomize) readKustomization(dir place) (yamldoc.Document, error) {
 func (c kustomization) field(name string) *yaml.Node { return foldedField(c.Root, name) }
 
 func foldedField(m *yaml.Node, name string) *yaml.Node {
-	for i := 0; m.Kind == yaml.MappingNode && i < len(m.Content); i += 2 {
-		if strings.EqualFold(m.Content[i].Value, name) && !yamldoc.IsNull(m.Content[i+1]) {
-			return m.Content[i+1]
+	for key, value := range yamldoc.Pairs(m) {
+		if strings.EqualFold(key.Value, name) && !yamldoc.IsNull(value) {
+			return value
 		}
 	}
 	return nil
@@ -133,10 +133,9 @@ func (c kustomization) at(n *yaml.Node, err error) error {
 // checkFields decodes one field at a time, to know the line of a bad one.
 func (c kustomization) checkFields() error {
 	var errs []error
-	for i := 0; i < len(c.Root.Content); i += 2 {
-		key := c.Root.Content[i]
-		pair := yamldoc.Document{File: c.File, Root: &yaml.Node{Kind: yaml.MappingNode, Content: c.Root.Content[i : i+2]}}
-		data, err := pair.JSON()
+	for key, value := range yamldoc.Pairs(c.Root) {
+		pair := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, value}}
+		data, err := yamldoc.Document{File: c.File, Root: pair}.JSON()
 		if err == nil {
 			d := json.NewDecoder(bytes.NewReader(data))
 			d.DisallowUnknownFields()
@@ -147,17 +146,13 @@ func (c kustomization) checkFields() error {
 			err = fmt.Errorf("%s takes a %s, not this %s", e.Field, e.Type.Kind(), got)
 		}
 		if err != nil {
-			errs = append(errs, c.at(key, trimJSONPrefix(err)))
+			if text, ok := strings.CutPrefix(err.Error(), "json: "); ok {
+				err = errors.New(text)
+			}
+			errs = append(errs, c.at(key, err))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func trimJSONPrefix(err error) error {
-	if text, ok := strings.CutPrefix(err.Error(), "json: "); ok {
-		return errors.New(text)
-	}
-	return err
 }
 
 // inline lists the strings that hold YAML of their own.
@@ -183,7 +178,7 @@ func (c kustomization) fillFields() error {
 			first++
 		}
 		docs, err := c.documents(c.File, []byte(strings.Repeat("\n", max(first, 0))+n.Value))
-		c.hide(docs)
+		c.hide(docs...)
 		if err == nil && c.job.Substitute && strings.Contains(n.Value, "${") {
 			var data []byte
 			data, err = encode(docs...)
@@ -231,8 +226,11 @@ func (c kustomization) stageResources() error {
 		}))
 }
 
+// converter turns a file into the copy that the library reads.
+type converter func(file string, data []byte) ([]byte, error)
+
 // stageEntry stages a file, a folder or a URL, and points n at the copy.
-func (c kustomization) stageEntry(n *yaml.Node, convert func(file string, data []byte) ([]byte, error)) error {
+func (c kustomization) stageEntry(n *yaml.Node, convert converter) error {
 	if isRemoteFile(n.Value) {
 		return c.stageDownload(n, convert)
 	}
@@ -260,7 +258,7 @@ func (c kustomization) stageEntry(n *yaml.Node, convert func(file string, data [
 	return c.stageFile(at, convert)
 }
 
-func (c kustomization) stageFile(at place, convert func(file string, data []byte) ([]byte, error)) error {
+func (c kustomization) stageFile(at place, convert converter) error {
 	if _, done := c.staged[c.pathOf(at)]; done {
 		return nil
 	}
@@ -274,7 +272,7 @@ func (c kustomization) stageFile(at place, convert func(file string, data []byte
 	return err
 }
 
-func (c kustomization) stageDownload(n *yaml.Node, convert func(file string, data []byte) ([]byte, error)) error {
+func (c kustomization) stageDownload(n *yaml.Node, convert converter) error {
 	reply, err := c.ask(Ask{Verb: Download, Name: n.Value})
 	if err != nil {
 		return err
@@ -323,7 +321,7 @@ func (c kustomization) stageYAML(file string, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.hide(docs)
+	c.hide(docs...)
 	return encode(docs...)
 }
 

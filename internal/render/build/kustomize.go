@@ -122,13 +122,13 @@ func (k *kustomize) declare(d yamldoc.Document, from declaration) {
 		namespace: yamldoc.String(d.Root, "metadata", "namespace"),
 		name:      yamldoc.String(d.Root, "metadata", "name"),
 	}
-	k.hide([]yamldoc.Document{d})
+	k.hide(d)
 	yamldoc.Field(d.Root, "kind").LineComment = declarationMark + strconv.Itoa(len(k.declared))
 	k.declared = append(k.declared, from)
 }
 
 // hide keeps the values of a Secret, or of a patch for one, out of errors.
-func (k *kustomize) hide(docs []yamldoc.Document) {
+func (k *kustomize) hide(docs ...yamldoc.Document) {
 	for _, d := range docs {
 		for _, key := range []string{"data", "stringData"} {
 			values := yamldoc.Field(d.Root, key)

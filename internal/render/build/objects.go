@@ -52,9 +52,9 @@ func claimsToBeObject(d yamldoc.Document) bool {
 			return yamldoc.Field(n, "apiVersion") != nil && yamldoc.Field(n, "metadata") != nil
 		})
 	}
-	for i := 0; i < len(d.Root.Content); i += 2 {
+	for key := range yamldoc.Pairs(d.Root) {
 		// "Kind:" is a mistake in an object, not another sort of file.
-		if key := d.Root.Content[i].Value; strings.EqualFold(key, "apiVersion") || strings.EqualFold(key, "kind") {
+		if strings.EqualFold(key.Value, "apiVersion") || strings.EqualFold(key.Value, "kind") {
 			return true
 		}
 	}

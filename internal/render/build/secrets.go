@@ -65,9 +65,11 @@ func (s secrets) spellings() []string {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	slices.SortFunc(all, longestFirst)
 	return slices.Compact(all)
 }
+
+func longestFirst(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }
 
 func (s secrets) redact(text string) string {
 	for _, spelling := range s.spellings() {

@@ -141,7 +141,8 @@ func (t *templating) parse(written helm.Document, into *run) error {
 		return e
 	}
 	for _, d := range docs {
-		if d.File = file; d.Root.Kind == yaml.MappingNode && len(d.Root.Content) == 0 {
+		d.File = file
+		if d.Root.Kind == yaml.MappingNode && len(d.Root.Content) == 0 {
 			continue
 		}
 		items, err := unwrap(d)
