@@ -8,10 +8,8 @@ import (
 	"github.com/windlass-cd/windlass/internal/aws/spec"
 )
 
-// onAWS meets needs with RDS, ElastiCache and S3, beside the Environment's cluster.
-type onAWS struct{}
-
-func (onAWS) site(b *build, app *App) (spec.Site, spec.Consumer, error) {
+// awsSite is where the mode aws meets needs: beside the Environment's cluster.
+func (b *build) awsSite(app *App) (spec.Site, spec.Consumer, error) {
 	cluster := b.env.Cluster
 	if cluster == nil || cluster.Spec.AWS == nil {
 		return spec.Site{}, spec.Consumer{}, fmt.Errorf("the mode aws needs the Environment %s to be on a Cluster with spec.aws", b.env.Name)
@@ -22,8 +20,8 @@ func (onAWS) site(b *build, app *App) (spec.Site, spec.Consumer, error) {
 
 var rdsDatabaseName = regexp.MustCompile(`^[A-Za-z]\w{0,62}$`)
 
-func (m onAWS) database(b *build, app *App) (database, error) {
-	site, consumer, err := m.site(b, app)
+func (b *build) awsDatabase(app *App) (database, error) {
+	site, consumer, err := b.awsSite(app)
 	if err != nil {
 		return database{}, err
 	}
@@ -42,8 +40,8 @@ func (m onAWS) database(b *build, app *App) (database, error) {
 	return database{Hostname: host, Port: spec.DatabasePort, Name: name, Username: login.Username, Password: login.Password, SSLMode: "require"}, nil
 }
 
-func (m onAWS) cache(b *build, app *App) (cache, error) {
-	site, consumer, err := m.site(b, app)
+func (b *build) awsCache(app *App) (cache, error) {
+	site, consumer, err := b.awsSite(app)
 	if err != nil {
 		return cache{}, err
 	}
@@ -53,9 +51,9 @@ func (m onAWS) cache(b *build, app *App) (cache, error) {
 	return cache{Hostname: host, Port: spec.CachePort, Password: password, TLS: true}, nil
 }
 
-// store gives no keys, because the App's pods get a role.
-func (m onAWS) store(b *build, app *App) (store, error) {
-	site, consumer, err := m.site(b, app)
+// awsStore gives no keys, because the App's pods get a role.
+func (b *build) awsStore(app *App) (store, error) {
+	site, consumer, err := b.awsSite(app)
 	if err != nil {
 		return store{}, err
 	}

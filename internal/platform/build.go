@@ -65,18 +65,17 @@ func (b *build) environment() {
 		b.step("spec", b.namespace)
 	}
 	providers := &b.env.Spec.Providers
-	for _, p := range []struct {
-		field string
-		mode  any
-	}{
-		{"database", databaseModeOf(providers.Database.Mode)},
-		{"objectStore", storeModeOf(providers.ObjectStore.Mode)},
-		{"kafka", kafkaModeOf(providers.Kafka.Mode)},
-		{"featureFlags", flagsModeOf(providers.FeatureFlags.Mode)},
-	} {
-		if s, ok := p.mode.(server); ok {
-			b.step("spec.providers."+p.field, func() error { return s.serve(b) })
-		}
+	if providers.Database.Mode == manifest.ModeShared {
+		b.step("spec.providers.database", b.serveSharedPostgres)
+	}
+	if providers.ObjectStore.Mode == manifest.ModeLocal {
+		b.step("spec.providers.objectStore", b.serveMinIO)
+	}
+	if providers.Kafka.Mode == manifest.ModeStrimzi {
+		b.step("spec.providers.kafka", b.serveStrimzi)
+	}
+	if providers.FeatureFlags.Mode == manifest.ModeLocal {
+		b.step("spec.providers.featureFlags", b.serveUnleash)
 	}
 	if providers.Metrics.Deploy {
 		b.step("spec.providers.metrics", b.prometheus)

@@ -136,7 +136,7 @@ func (b *build) config(app *App) *appConfig {
 			b.endpoints(c, other)
 		}
 	}
-	b.step("spec", func() (err error) { c.Logging, err = b.logging(); return err })
+	b.step("spec", func() error { return b.logging(&c.Logging) })
 	if needs.Database != nil {
 		c.Database = meet(b, app, "database", needs.Database.App, (*build).database)
 	}
@@ -155,14 +155,17 @@ func (b *build) config(app *App) *appConfig {
 	return c
 }
 
-// meet meets one need, through the App that owns it if that is another.
+// meet meets one need, through the App that owns it if that is another. provide
+// adds what the App's unit must hold, and returns how to connect. Its host names
+// may be references; ports are known.
 func meet[T any](b *build, app *App, need, owner string, provide func(*build, *App) (T, error)) *T {
 	var value T
-	b.step("spec.needs."+need, func() (err error) {
+	b.step("spec.needs."+need, func() error {
 		if owner != "" {
 			app = b.env.apps[owner]
 		}
-		switch err = b.admit(need, app); {
+		err := b.admit(need, app)
+		switch {
 		case err != nil:
 		case owner != "":
 			value, err = borrow(b, app, provide)
@@ -181,81 +184,27 @@ func (b *build) off(provider string) error {
 	return fmt.Errorf("the Environment %s has no %s provider", b.env.Name, provider)
 }
 
-func (b *build) database(app *App) (db database, err error) {
-	switch mode, secret := databaseModeOf(b.env.Spec.Providers.Database.Mode), app.Spec.Needs.Database.Secret; {
-	case secret != "":
-		db, err = describedDatabase(b.settings(app.Namespace, secret), app)
-	case mode == nil:
-		err = b.off("database")
-	default:
-		db, err = mode.database(b, app)
-	}
-	if db.AdminUsername == "" {
-		db.AdminUsername, db.AdminPassword = db.Username, db.Password
-	}
-	return db, err
-}
-
-func (b *build) cache(app *App) (cache, error) {
-	mode := cacheModeOf(b.env.Spec.Providers.Cache.Mode)
-	if mode == nil {
-		return cache{}, b.off("cache")
-	}
-	return mode.cache(b, app)
-}
-
-func (b *build) store(app *App) (store, error) {
-	mode := storeModeOf(b.env.Spec.Providers.ObjectStore.Mode)
-	if mode == nil {
-		return store{}, b.off("objectStore")
-	}
-	s, err := mode.store(b, app)
-	for i, named := range s.Buckets {
-		s.Buckets[i] = bucket{named.RequestedName, named.Name, s.Hostname, s.TLS, s.Region, s.AccessKey, s.SecretKey}
-	}
-	return s, err
-}
-
-func (b *build) kafka(app *App) (k kafka, err error) {
-	mode := kafkaModeOf(b.env.Spec.Providers.Kafka.Mode)
-	if mode == nil {
-		return k, b.off("kafka")
-	}
-	for _, t := range app.Spec.Needs.Topics {
-		k.Topics = append(k.Topics, topic{RequestedName: t.Name, Name: b.topicName(t)})
-	}
-	k.Brokers, err = mode.brokers(b, app)
-	return k, err
-}
-
-func (b *build) flags(*App) (flags, error) {
-	mode := flagsModeOf(b.env.Spec.Providers.FeatureFlags.Mode)
-	if mode == nil {
-		return flags{}, b.off("featureFlags")
-	}
-	return mode.flags(b)
-}
-
 // logging gives empty CloudWatch settings where there are none, because clients
 // read them without looking at the type.
-func (b *build) logging() (logging, error) {
+func (b *build) logging(l *logging) error {
 	p := b.env.Spec.Providers.Logging
+	l.Type = "null"
 	if p.Mode != manifest.ModeExisting {
-		return logging{Type: "null"}, nil
+		return nil
 	}
 	if b.tenant != nil && !b.tenant.Allow.Logging {
 		b.withheld("logging", "the keys of the logging provider")
-		return logging{Type: "null"}, nil
+		return nil
 	}
 	s := b.provided(p.Secret)
-	l := logging{Type: "cloudwatch", CloudWatch: cloudWatch{
+	*l = logging{Type: "cloudwatch", CloudWatch: cloudWatch{
 		AccessKeyID: s.text("accessKeyId", "aws_access_key_id"), SecretAccessKey: s.text("secretAccessKey", "aws_secret_access_key"),
 		Region: s.text("region", "aws_region"), LogGroup: s.text("logGroup", "log_group_name"),
 	}}
 	if s.err != nil {
-		return l, fmt.Errorf("the logging provider: %w", s.err)
+		return fmt.Errorf("the logging provider: %w", s.err)
 	}
-	return l, nil
+	return nil
 }
 
 func (b *build) endpoints(c *appConfig, app *App) {

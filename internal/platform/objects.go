@@ -95,6 +95,14 @@ func fromSecret(variable, secret, key string) corev1.EnvVar {
 	}}
 }
 
+// optional leaves an empty value out of an object.
+func optional[T comparable](value T) *T {
+	if value == *new(T) {
+		return nil
+	}
+	return &value
+}
+
 func hostname(namespace, service string) string { return service + "." + namespace + ".svc" }
 
 func number(n int32) string { return strconv.Itoa(int(n)) }

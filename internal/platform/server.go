@@ -45,16 +45,14 @@ func (b *build) pod(p program) (corev1.PodTemplateSpec, error) {
 	if p.script != "" {
 		container.Command = append([]string{"sh", "-c", p.script, p.role}, p.args...)
 	}
-	template := corev1.PodTemplateSpec{
+	pullSecrets, err := b.pullSecrets(p.namespace)
+	return corev1.PodTemplateSpec{
 		ObjectMeta: b.meta("", "", map[string]string{podLabel: p.name, "service": p.role}),
 		Spec: corev1.PodSpec{
-			Containers: []corev1.Container{container}, SecurityContext: pod,
+			Containers: []corev1.Container{container}, SecurityContext: pod, ImagePullSecrets: pullSecrets,
 			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
 		},
-	}
-	var err error
-	template.Spec.ImagePullSecrets, err = b.pullSecrets(p.namespace)
-	return template, err
+	}, err
 }
 
 // runServer adds a server with its Service and its claim, and returns the Deployment.
@@ -93,17 +91,14 @@ func size(v *manifest.Volume) quantity.Quantity {
 }
 
 func (b *build) claim(p program) *corev1.PersistentVolumeClaim {
-	claim := &corev1.PersistentVolumeClaim{
+	return &corev1.PersistentVolumeClaim{
 		TypeMeta: kind("v1", "PersistentVolumeClaim"), ObjectMeta: b.meta(p.namespace, p.name),
 		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size(p.volume)}},
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size(p.volume)}},
+			StorageClassName: optional(p.volume.StorageClass),
 		},
 	}
-	if p.volume.StorageClass != "" {
-		claim.Spec.StorageClassName = &p.volume.StorageClass
-	}
-	return claim
 }
 
 // runSetup adds a Job that prepares one of the Environment's servers for an

@@ -109,8 +109,8 @@ func (s *settings) endpoint(key string) (host string, port int32, tls bool, path
 		s.fail("the key %s holds no http or https address", key)
 		return "", 0, false, ""
 	}
-	port = 80
-	if tls = u.Scheme == "https"; tls {
+	port, tls = 80, u.Scheme == "https"
+	if tls {
 		port = 443
 	}
 	return u.Hostname(), s.parsePort(key, u.Port(), port), tls, strings.TrimSuffix(u.EscapedPath(), "/")

@@ -81,9 +81,7 @@ func ingress(meta metav1.ObjectMeta, web manifest.WebProvider, host, path string
 	}}}
 	in := &networkingv1.Ingress{TypeMeta: kind("networking.k8s.io/v1", "Ingress"), ObjectMeta: meta}
 	in.Spec.Rules = []networkingv1.IngressRule{rule}
-	if web.IngressClass != "" {
-		in.Spec.IngressClassName = &web.IngressClass
-	}
+	in.Spec.IngressClassName = optional(web.IngressClass)
 	if web.TLSSecret != "" {
 		in.Spec.TLS = []networkingv1.IngressTLS{{SecretName: web.TLSSecret}}
 		if host != "" {

@@ -262,12 +262,8 @@ func (b *build) job(w *manifest.Workload, meta metav1.ObjectMeta, template corev
 		Template: template, BackoffLimit: w.BackoffLimit, ActiveDeadlineSeconds: w.ActiveDeadlineSeconds,
 		Parallelism: w.Parallelism, Completions: w.Completions,
 	}
-	var suspend *bool
-	if w.Suspend {
-		suspend = &w.Suspend
-	}
 	if w.KindName() == manifest.Job {
-		spec.Suspend = suspend
+		spec.Suspend = optional(w.Suspend)
 		if w.Hook != "" {
 			meta.Annotations[object.HookAnnotation] = w.Hook
 		}
@@ -275,11 +271,8 @@ func (b *build) job(w *manifest.Workload, meta metav1.ObjectMeta, template corev
 		return
 	}
 	cron := batchv1.CronJobSpec{
-		Schedule: w.Schedule, Suspend: suspend, JobTemplate: batchv1.JobTemplateSpec{Spec: spec},
-		ConcurrencyPolicy: batchv1.ConcurrencyPolicy(cmp.Or(w.ConcurrencyPolicy, "Forbid")),
-	}
-	if w.TimeZone != "" {
-		cron.TimeZone = &w.TimeZone
+		Schedule: w.Schedule, Suspend: optional(w.Suspend), JobTemplate: batchv1.JobTemplateSpec{Spec: spec},
+		ConcurrencyPolicy: batchv1.ConcurrencyPolicy(cmp.Or(w.ConcurrencyPolicy, "Forbid")), TimeZone: optional(w.TimeZone),
 	}
 	b.add(&batchv1.CronJob{TypeMeta: kind("batch/v1", "CronJob"), ObjectMeta: meta, Spec: cron})
 }

@@ -3,6 +3,7 @@ package platform
 import (
 	"cmp"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,57 @@ import (
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
+
+func (b *build) kafka(app *App) (k kafka, err error) {
+	switch b.env.Spec.Providers.Kafka.Mode {
+	case manifest.ModeExisting:
+		k.Brokers, err = b.existingBrokers()
+	case manifest.ModeStrimzi:
+		k.Brokers = b.strimziBrokers(app)
+	default:
+		return k, b.off("kafka")
+	}
+	for _, t := range app.Spec.Needs.Topics {
+		k.Topics = append(k.Topics, topic{RequestedName: t.Name, Name: b.topicName(t)})
+	}
+	return k, err
+}
+
+// existingBrokers takes brokers from a Secret, and creates no topic in them.
+func (b *build) existingBrokers() ([]broker, error) {
+	s := b.provided(b.env.Spec.Providers.Kafka.Secret)
+	each := broker{CA: s.optional("ca.crt", "cacert"), SecurityProtocol: s.optional("securityProtocol")}
+	if user := s.optional("username"); user != "" {
+		each.AuthType, each.SecurityProtocol = "sasl", cmp.Or(each.SecurityProtocol, "SASL_SSL")
+		each.SASL = &sasl{
+			Username: user, Password: s.text("password"), SecurityProtocol: each.SecurityProtocol,
+			Mechanism: cmp.Or(s.optional("saslMechanism"), "PLAIN"),
+		}
+	} else if each.CA != "" {
+		each.SecurityProtocol = cmp.Or(each.SecurityProtocol, "SSL")
+	}
+	each.SecurityProtocol = cmp.Or(each.SecurityProtocol, "PLAINTEXT")
+
+	var brokers []broker
+	for _, entry := range strings.FieldsFunc(s.text("brokers", "hostname"), func(r rune) bool { return r == ',' || r == '\n' }) {
+		entry = strings.TrimSpace(entry)
+		if _, rest, ok := strings.Cut(entry, "://"); ok {
+			entry = rest
+		}
+		host, port, err := net.SplitHostPort(entry)
+		if err != nil {
+			host, port = strings.Trim(entry, "[]"), ""
+		}
+		if host != "" {
+			each.Hostname, each.Port = host, s.parsePort("brokers", port, s.port(kafkaPort, "port"))
+			brokers = append(brokers, each)
+		}
+	}
+	if len(brokers) == 0 {
+		s.fail("the key brokers lists no broker")
+	}
+	return brokers, s.err
+}
 
 func (b *build) topicName(t manifest.Topic) string {
 	return fit(b.env.Spec.Providers.Kafka.TopicPrefix+t.Name, 249)

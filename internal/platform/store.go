@@ -4,10 +4,39 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/windlass-cd/windlass/internal/manifest"
 )
 
-// localStore runs one MinIO server in the Environment. All Apps share its keys.
-type localStore struct{}
+func (b *build) store(app *App) (s store, err error) {
+	switch b.env.Spec.Providers.ObjectStore.Mode {
+	case manifest.ModeExisting:
+		s, err = b.existingStore(app)
+	case manifest.ModeLocal:
+		s, err = b.localStore(app)
+	case manifest.ModeAWS:
+		s, err = b.awsStore(app)
+	default:
+		err = b.off("objectStore")
+	}
+	for i, named := range s.Buckets {
+		s.Buckets[i] = bucket{named.RequestedName, named.Name, s.Hostname, s.TLS, s.Region, s.AccessKey, s.SecretKey}
+	}
+	return s, err
+}
+
+// existingStore takes a server from a Secret, and creates no bucket in it.
+func (b *build) existingStore(app *App) (store, error) {
+	s := b.provided(b.env.Spec.Providers.ObjectStore.Secret)
+	st := store{
+		AccessKey: s.optional("accessKey", "AWS_ACCESS_KEY_ID", "aws_access_key_id"),
+		SecretKey: s.optional("secretKey", "AWS_SECRET_ACCESS_KEY", "aws_secret_access_key"),
+		Region:    cmp.Or(s.optional("region", "AWS_REGION", "aws_region"), usualRegion),
+		Buckets:   b.buckets(app),
+	}
+	st.Hostname, st.Port, st.TLS, _ = s.endpoint("endpoint")
+	return st, s.err
+}
 
 const (
 	minioPort   = 9000
@@ -32,10 +61,11 @@ for bucket in "$@"; do
 done
 `
 
-func (localStore) name(b *build) string { return serverName(b.env.Name, "minio") }
+func (b *build) minioName() string { return serverName(b.env.Name, "minio") }
 
-func (m localStore) serve(b *build) error {
-	settings, name := b.env.Spec.Providers.ObjectStore, m.name(b)
+// serveMinIO runs one MinIO server in the Environment. All Apps share its keys.
+func (b *build) serveMinIO() error {
+	settings, name := b.env.Spec.Providers.ObjectStore, b.minioName()
 	b.credentials(b.env.Namespace, name, "accessKey", "secretKey")
 	_, err := b.runServer(program{
 		namespace: b.env.Namespace, name: name, role: "minio", user: 1000, port: minioPort,
@@ -50,9 +80,9 @@ func (m localStore) serve(b *build) error {
 	return err
 }
 
-func (m localStore) store(b *build, app *App) (store, error) {
+func (b *build) localStore(app *App) (store, error) {
 	defer b.asAgent()()
-	namespace, server := b.env.Namespace, m.name(b)
+	namespace, server := b.env.Namespace, b.minioName()
 	keys := b.generated(namespace, server, "accessKey", "secretKey")
 	s := store{Hostname: hostname(namespace, server), Port: minioPort, AccessKey: keys["accessKey"], SecretKey: keys["secretKey"], Region: usualRegion}
 	s.Buckets = b.buckets(app)

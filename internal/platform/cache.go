@@ -4,10 +4,31 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/windlass-cd/windlass/internal/manifest"
 )
 
-// localCache runs Valkey beside each App. It keeps nothing on disk.
-type localCache struct{}
+func (b *build) cache(app *App) (cache, error) {
+	switch b.env.Spec.Providers.Cache.Mode {
+	case manifest.ModeExisting:
+		return b.existingCache()
+	case manifest.ModeLocal:
+		return b.localCache(app)
+	case manifest.ModeAWS:
+		return b.awsCache(app)
+	}
+	return cache{}, b.off("cache")
+}
+
+// existingCache takes a server from a Secret.
+func (b *build) existingCache() (cache, error) {
+	s := b.provided(b.env.Spec.Providers.Cache.Secret)
+	c := cache{
+		Hostname: s.text("host", "hostname", "db.endpoint"), Port: s.port(redisPort, "port", "db.port"),
+		Username: s.optional("username"), Password: s.optional("password", "db.auth_token"), TLS: s.flag(false, "tls"),
+	}
+	return c, s.err
+}
 
 const redisPort = 6379
 
@@ -18,7 +39,8 @@ command -v "$server" > /dev/null || server=redis-server
 exec "$server" --port "$PORT" --bind $LISTEN_ADDRESS --save '' --appendonly no --requirepass "$PASSWORD"
 `
 
-func (localCache) cache(b *build, app *App) (cache, error) {
+// localCache runs Valkey beside the App. It keeps nothing on disk.
+func (b *build) localCache(app *App) (cache, error) {
 	settings, name := b.env.Spec.Providers.Cache, serverName(app.Name, "redis")
 	login := b.credentials(app.Namespace, name, "password")
 	_, err := b.runServer(program{

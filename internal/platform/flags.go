@@ -2,14 +2,30 @@ package platform
 
 import (
 	"cmp"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/windlass-cd/windlass/internal/manifest"
 )
 
-// localFlags runs one Unleash server in the Environment, with its own database.
-type localFlags struct{}
+func (b *build) flags(*App) (flags, error) {
+	switch b.env.Spec.Providers.FeatureFlags.Mode {
+	case manifest.ModeExisting:
+		return b.existingFlags()
+	case manifest.ModeLocal:
+		return b.localFlags(), nil
+	}
+	return flags{}, b.off("featureFlags")
+}
+
+// existingFlags takes an Unleash server from a Secret.
+func (b *build) existingFlags() (flags, error) {
+	s := b.provided(b.env.Spec.Providers.FeatureFlags.Secret)
+	host, port, tls, path := s.endpoint("url")
+	f := flags{Hostname: host, Port: port, Scheme: scheme(tls), Token: s.text("token", "CLIENT_ACCESS_TOKEN"), path: strings.TrimSuffix(path, "/api")}
+	return f, s.err
+}
 
 const (
 	unleashPort = 4242
@@ -17,10 +33,11 @@ const (
 	tokenScope = "*:development."
 )
 
-func (localFlags) name(b *build) string { return serverName(b.env.Name, "featureflags") }
+func (b *build) unleashName() string { return serverName(b.env.Name, "featureflags") }
 
-func (m localFlags) serve(b *build) error {
-	settings, namespace, name := b.env.Spec.Providers.FeatureFlags, b.env.Namespace, m.name(b)
+// serveUnleash runs one Unleash server in the Environment, with its own database.
+func (b *build) serveUnleash() error {
+	settings, namespace, name := b.env.Spec.Providers.FeatureFlags, b.env.Namespace, b.unleashName()
 	store := serverName(b.env.Name, "featureflags-db")
 	db, deployment, err := b.ownPostgres(namespace, store, "unleash", manifest.DatabaseProvider{Volume: settings.Volume})
 	if err != nil {
@@ -40,9 +57,9 @@ func (m localFlags) serve(b *build) error {
 	return err
 }
 
-func (m localFlags) flags(b *build) (flags, error) {
+func (b *build) localFlags() flags {
 	defer b.asAgent()()
-	b.require("v1", "Service", b.env.Namespace, m.name(b))
-	token := b.generated(b.env.Namespace, m.name(b), "clientToken")["clientToken"]
-	return flags{Hostname: hostname(b.env.Namespace, m.name(b)), Port: unleashPort, Scheme: "http", Token: tokenScope + token}, nil
+	b.require("v1", "Service", b.env.Namespace, b.unleashName())
+	token := b.generated(b.env.Namespace, b.unleashName(), "clientToken")["clientToken"]
+	return flags{Hostname: hostname(b.env.Namespace, b.unleashName()), Port: unleashPort, Scheme: "http", Token: tokenScope + token}
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/windlass-cd/windlass/internal/manifest"
 )
 
-// strimzi has the Strimzi operator run the Environment's brokers, topics and users.
-type strimzi struct{}
-
 const (
 	kafkaPort      = 9092
 	strimziVersion = "kafka.strimzi.io/v1"
@@ -81,20 +78,21 @@ type (
 	}
 )
 
-// cluster locates the Kafka object, whose name must leave room for what Strimzi appends.
-func (strimzi) cluster(b *build) (namespace, name string) {
+// strimziCluster locates the Kafka object, whose name must leave room for what Strimzi appends.
+func (b *build) strimziCluster() (namespace, name string) {
 	p := b.env.Spec.Providers.Kafka
 	return cmp.Or(p.Namespace, b.env.Namespace), cmp.Or(p.Name, fit(b.env.Name, 40))
 }
 
-func (m strimzi) meta(b *build, name string) metav1.ObjectMeta {
-	namespace, cluster := m.cluster(b)
+func (b *build) strimziMeta(name string) metav1.ObjectMeta {
+	namespace, cluster := b.strimziCluster()
 	return b.meta(namespace, name, map[string]string{"strimzi.io/cluster": cluster})
 }
 
-func (m strimzi) serve(b *build) error {
+// serveStrimzi has the Strimzi operator run the Environment's brokers and topics.
+func (b *build) serveStrimzi() error {
 	p := b.env.Spec.Providers.Kafka
-	namespace, name := m.cluster(b)
+	namespace, name := b.strimziCluster()
 	if namespace != b.env.Namespace {
 		b.require("v1", "Namespace", "", namespace)
 	}
@@ -102,7 +100,7 @@ func (m strimzi) serve(b *build) error {
 	pool := nodePoolSpec{Replicas: brokers, Roles: []string{"controller", "broker"}, Resources: p.Resources}
 	pool.Storage.Type, pool.Storage.Size, pool.Storage.Class = "persistent-claim", new(size(&p.Volume)).String(), p.StorageClass
 	// Pools of different Kafka objects in one namespace need different names.
-	b.add(custom[nodePoolSpec]{kind(strimziVersion, "KafkaNodePool"), m.meta(b, fit(name, 15)), pool})
+	b.add(custom[nodePoolSpec]{kind(strimziVersion, "KafkaNodePool"), b.strimziMeta(fit(name, 15)), pool})
 
 	var spec kafkaSpec
 	listener := kafkaListener{Name: "plain", Port: kafkaPort, Type: "internal"}
@@ -123,7 +121,7 @@ func (m strimzi) serve(b *build) error {
 	}
 	live := b.read(Read{APIVersion: strimziVersion, Kind: "KafkaTopic", Namespace: namespace})
 	for _, t := range topics {
-		meta := m.meta(b, topicObject(t.TopicName))
+		meta := b.strimziMeta(topicObject(t.TopicName))
 		var now struct{ Partitions, Replicas int32 }
 		_ = json.Unmarshal(live[meta.Name], &now) // a topic that does not exist has none
 		// Kafka cannot take partitions away, and Strimzi alone cannot change the replicas.
@@ -136,9 +134,10 @@ func (m strimzi) serve(b *build) error {
 	return nil
 }
 
-func (m strimzi) brokers(b *build, app *App) ([]broker, error) {
+// strimziBrokers waits for the App's topics, and adds its user.
+func (b *build) strimziBrokers(app *App) []broker {
 	defer b.asAgent()()
-	namespace, cluster := m.cluster(b)
+	namespace, cluster := b.strimziCluster()
 	bootstrap := broker{Hostname: hostname(namespace, cluster+"-kafka-bootstrap"), Port: kafkaPort, SecurityProtocol: "PLAINTEXT"}
 	var acls []kafkaACL
 	for _, group := range groups(app) {
@@ -149,7 +148,7 @@ func (m strimzi) brokers(b *build, app *App) ([]broker, error) {
 		acls = append(acls, kafkaACL{aclResource{Type: "topic", Name: b.topicName(t)}, []string{"Describe", "DescribeConfigs", "Read", "Write"}})
 	}
 	if b.env.Spec.Providers.Kafka.Authentication == manifest.ModeNone {
-		return []broker{bootstrap}, nil
+		return []broker{bootstrap}
 	}
 	// Strimzi writes a Secret with the user's name, so neither may be one that an App would choose.
 	user := fit(b.env.Name+"-"+app.stem()+"-kafka", 63)
@@ -158,8 +157,8 @@ func (m strimzi) brokers(b *build, app *App) ([]broker, error) {
 	var spec kafkaUserSpec
 	spec.Authentication.Type, spec.Authentication.Password.ValueFrom = scram, fromSecret("", secret, "password").ValueFrom
 	spec.Authorization.Type, spec.Authorization.ACLs = "simple", acls
-	b.need(custom[kafkaUserSpec]{kind(strimziVersion, "KafkaUser"), m.meta(b, user), spec})
+	b.need(custom[kafkaUserSpec]{kind(strimziVersion, "KafkaUser"), b.strimziMeta(user), spec})
 	bootstrap.AuthType, bootstrap.SecurityProtocol = "sasl", "SASL_PLAINTEXT"
 	bootstrap.SASL = &sasl{Username: user, Password: login["password"], Mechanism: "SCRAM-SHA-512", SecurityProtocol: bootstrap.SecurityProtocol}
-	return []broker{bootstrap}, nil
+	return []broker{bootstrap}
 }
