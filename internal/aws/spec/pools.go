@@ -63,10 +63,7 @@ func poolName(cluster, pool string) string { return fit(cluster+"."+pool, 125) }
 
 func refresh(own, all manifest.AWSRefresh) Refresh {
 	duration := func(own, all *manifest.Duration, otherwise time.Duration) time.Duration {
-		if set := cmp.Or(own, all); set != nil {
-			return time.Duration(*set)
-		}
-		return otherwise
+		return time.Duration(*cmp.Or(own, all, new(manifest.Duration(otherwise))))
 	}
 	return Refresh{
 		MinHealthyPercent: *cmp.Or(own.MinHealthyPercent, all.MinHealthyPercent, new(int32(90))),
