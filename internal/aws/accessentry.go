@@ -2,11 +2,13 @@ package aws
 
 import (
 	"context"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/windlass-cd/windlass/internal/aws/spec"
+	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 const standardEntry = "STANDARD"
@@ -18,8 +20,7 @@ func accessEntries() kind {
 			if cluster, err := runningCluster(ctx, s, want.Cluster); cluster == nil {
 				return nil, err
 			}
-			found, err := shared(ctx, s, "access entry "+s.id.Name, func() (*live[spec.AccessEntry], error) { return readAccessEntry(ctx, s, want) })
-			return found, unlessMissing(err)
+			return sharedRead("access entry", readAccessEntry)(ctx, s, want)
 		},
 		create: func(ctx context.Context, j *job[spec.AccessEntry]) error {
 			return done(j.eks().CreateAccessEntry(ctx, &eks.CreateAccessEntryInput{ClusterName: &j.want.Cluster, PrincipalArn: &j.want.Principal,
@@ -64,13 +65,60 @@ func updateAccessEntry(ctx context.Context, j *job[spec.AccessEntry]) error {
 		}
 	}
 	add, drop := apart(j.want.Policies, j.have.Spec.Policies)
-	if err := inTurn(add, func(arn string) error {
-		return done(j.eks().AssociateAccessPolicy(ctx, &eks.AssociateAccessPolicyInput{ClusterName: cluster, PrincipalArn: principal, PolicyArn: &arn,
-			AccessScope: &types.AccessScope{Type: types.AccessScopeTypeCluster}}))
-	}); err != nil {
-		return err
+	for _, arn := range add {
+		if _, err := j.eks().AssociateAccessPolicy(ctx, &eks.AssociateAccessPolicyInput{ClusterName: cluster, PrincipalArn: principal, PolicyArn: &arn,
+			AccessScope: &types.AccessScope{Type: types.AccessScopeTypeCluster}}); err != nil {
+			return err
+		}
 	}
 	return inTurn(drop, func(arn string) error {
 		return done(j.eks().DisassociateAccessPolicy(ctx, &eks.DisassociateAccessPolicyInput{ClusterName: cluster, PrincipalArn: principal, PolicyArn: &arn}))
 	})
+}
+
+func podIdentities() kind {
+	return driver[spec.PodIdentity]{
+		retag: retagEKS, read: readPodIdentity,
+		create: func(ctx context.Context, j *job[spec.PodIdentity]) error {
+			return done(j.eks().CreatePodIdentityAssociation(ctx, &eks.CreatePodIdentityAssociationInput{ClusterName: &j.want.Cluster,
+				Namespace: &j.want.Namespace, ServiceAccount: &j.want.ServiceAccount, RoleArn: &j.want.Role, Tags: j.tags, ClientRequestToken: &j.token}))
+		},
+		update: func(ctx context.Context, j *job[spec.PodIdentity]) error {
+			return done(j.eks().UpdatePodIdentityAssociation(ctx, &eks.UpdatePodIdentityAssociationInput{
+				ClusterName: &j.want.Cluster, AssociationId: &j.have.UID, RoleArn: &j.want.Role}))
+		},
+		remove: func(ctx context.Context, j *job[spec.PodIdentity]) error {
+			return done(j.eks().DeletePodIdentityAssociation(ctx, &eks.DeletePodIdentityAssociationInput{ClusterName: &j.want.Cluster, AssociationId: &j.have.UID}))
+		},
+	}
+}
+
+func readPodIdentity(ctx context.Context, s *scope, want spec.PodIdentity) (*live[spec.PodIdentity], error) {
+	if cluster, err := runningCluster(ctx, s, want.Cluster); cluster == nil {
+		return nil, err
+	}
+	list, err := listed(ctx, s, "pod identities of "+want.Cluster, s.eks().ListPodIdentityAssociations, &eks.ListPodIdentityAssociationsInput{ClusterName: &want.Cluster},
+		func(page *eks.ListPodIdentityAssociationsOutput) []types.PodIdentityAssociationSummary {
+			return page.Associations
+		})
+	summary := find(list, func(a types.PodIdentityAssociationSummary) bool {
+		return val(a.Namespace) == want.Namespace && val(a.ServiceAccount) == want.ServiceAccount
+	})
+	if summary == nil {
+		return nil, unlessMissing(err)
+	}
+	out, err := described(ctx, s, "pod identity "+s.id.Name,
+		s.eks().DescribePodIdentityAssociation, &eks.DescribePodIdentityAssociationInput{ClusterName: &want.Cluster, AssociationId: summary.AssociationId})
+	if err != nil {
+		return nil, unlessMissing(err)
+	}
+	association := val(out.Association)
+	found := eksLive[spec.PodIdentity](association.AssociationArn, nil, association.Tags)
+	found.UID, found.Spec = val(association.AssociationId), want
+	found.Spec.Role = val(association.RoleArn)
+	// EKS takes some seconds to act on it, and a pod admitted before then never gets credentials.
+	if made, ok := s.creates.get(s.id); ok && time.Since(made.sent) < s.options.Consistency/3 {
+		found.health = resource.Health{Message: "is taking effect"}
+	}
+	return found, nil
 }

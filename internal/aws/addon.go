@@ -48,9 +48,8 @@ func readAddon(ctx context.Context, s *scope, want spec.Addon) (*live[spec.Addon
 	if cluster, err := runningCluster(ctx, s, want.Cluster); cluster == nil {
 		return nil, err
 	}
-	out, err := shared(ctx, s, "add-on "+s.id.Name, func() (*eks.DescribeAddonOutput, error) {
-		return s.eks().DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &want.Cluster, AddonName: &want.Name})
-	})
+	out, err := described(ctx, s, "add-on "+s.id.Name,
+		s.eks().DescribeAddon, &eks.DescribeAddonInput{ClusterName: &want.Cluster, AddonName: &want.Name})
 	if err != nil {
 		return nil, unlessMissing(err)
 	}
@@ -70,7 +69,8 @@ func readAddon(ctx context.Context, s *scope, want spec.Addon) (*live[spec.Addon
 }
 
 func addonValues(text string) string {
-	if text = strings.TrimSpace(text); text != "{}" {
+	text = strings.TrimSpace(text)
+	if text != "{}" {
 		return text
 	}
 	return ""
@@ -90,7 +90,8 @@ func resolveAddon(ctx context.Context, j *job[spec.Addon]) error {
 		if err != nil {
 			return err
 		}
-		if j.want.Version = recommended(infos); j.want.Version == "" {
+		j.want.Version = recommended(infos)
+		if j.want.Version == "" {
 			return fmt.Errorf("EKS has no add-on %q for Kubernetes %s", j.want.Name, kubernetes)
 		}
 	}

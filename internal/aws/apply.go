@@ -29,11 +29,11 @@ func (d driver[S]) apply(ctx context.Context, b *batch, step resource.Step) (res
 	switch {
 	case d.byTag && step.Action == api.Create:
 		// An agent that crashed did so before this one took over.
-		seen, err = d.lookPatiently(ctx, j, in, *cmp.Or(j.led.Load(), &j.started))
+		seen, err = d.lookPatiently(ctx, j, *cmp.Or(j.led.Load(), &j.started))
 	case leaving:
-		seen, err = d.lookPatiently(ctx, j, in, time.Time{})
+		seen, err = d.lookPatiently(ctx, j, time.Time{})
 	default:
-		seen, err = d.look(ctx, j, in)
+		seen, err = d.look(ctx, j)
 	}
 	switch {
 	case err != nil:
@@ -47,15 +47,15 @@ func (d driver[S]) apply(ctx context.Context, b *batch, step resource.Step) (res
 		// It was handed back after the plan, or the plan could not see its tags.
 		return seen, resource.ErrStale
 	case step.Action == api.Delete:
-		return d.delete(ctx, j, in, seen)
+		return d.delete(ctx, j, seen)
 	case step.Action == api.Forget:
-		return d.forget(ctx, j, in, seen)
+		return d.forget(ctx, j, seen)
 	case seen.Terminating:
 		return seen, resource.Transient(errors.New("is being deleted, and is made again once it is gone"))
 	case len(resource.FindRefs(in.Want.Body)) > 0 && in.Restore == nil:
 		return seen, errors.New("refers to a value that is not known yet")
 	case !seen.Exists:
-		if seen, err = d.make(ctx, j, in); err != nil {
+		if seen, err = d.make(ctx, j); err != nil {
 			return seen, err
 		}
 	case in.Have.Exists && j.have.Partial:
@@ -68,18 +68,19 @@ func (d driver[S]) apply(ctx context.Context, b *batch, step resource.Step) (res
 	if d.whole && !in.Have.Exists {
 		return unfinished(seen, "is being created"), nil
 	}
-	return d.converge(ctx, j, in, seen)
+	return d.converge(ctx, j, seen)
 }
 
-func (d driver[S]) make(ctx context.Context, j *job[S], in resource.Intent) (resource.Observed, error) {
+func (d driver[S]) make(ctx context.Context, j *job[S]) (resource.Observed, error) {
 	if err := d.resolved(ctx, j); err != nil {
 		return resource.Observed{}, err
 	}
 	// A token must outlast retries but not the resource, or creating it anew
 	// would be answered with the deleted one.
-	try, ok := j.creates.get(j.id)
-	if !ok || try.token == "" || try.digest != in.Want.Digest {
-		try = attempt{token: "windlass-" + strings.ToLower(rand.Text()) + "-" + resource.Sum(j.id.String())[:8], digest: in.Want.Digest}
+	digest := j.intent.Want.Digest
+	try, _ := j.creates.get(j.id)
+	if try.token == "" || try.digest != digest {
+		try = attempt{token: "windlass-" + strings.ToLower(rand.Text()) + "-" + resource.Sum(j.id.String())[:8], digest: digest}
 	}
 	j.token = try.token
 	err := d.create(ctx, j)
@@ -91,7 +92,7 @@ func (d driver[S]) make(ctx context.Context, j *job[S], in resource.Intent) (res
 	if err != nil {
 		return resource.Observed{}, err
 	}
-	seen, ok, err := d.lookUntil(ctx, j, in, time.Now().Add(4*j.options.Consistency), func() (bool, error) { return j.have != nil, nil })
+	seen, ok, err := d.lookUntil(ctx, j, time.Now().Add(4*j.options.Consistency), func() (bool, error) { return j.have != nil, nil })
 	if err == nil && !ok {
 		// Trying again could make a second one.
 		err = errors.New("was created, but AWS does not list it; retry once it does")
@@ -100,12 +101,12 @@ func (d driver[S]) make(ctx context.Context, j *job[S], in resource.Intent) (res
 }
 
 // converge updates and tags a resource that exists.
-func (d driver[S]) converge(ctx context.Context, j *job[S], in resource.Intent, seen resource.Observed) (resource.Observed, error) {
+func (d driver[S]) converge(ctx context.Context, j *job[S], seen resource.Observed) (resource.Observed, error) {
 	if err := d.resolved(ctx, j); err != nil {
 		return seen, err
 	}
 	changed := len(j.changes()) > 0
-	set, unset := j.tagGap(in)
+	set, unset := j.tagGap()
 	if !changed && len(set)+len(unset) == 0 {
 		return seen, nil
 	}
@@ -115,12 +116,12 @@ func (d driver[S]) converge(ctx context.Context, j *job[S], in resource.Intent, 
 	if err := d.write(ctx, j, changed, set, unset); err != nil {
 		return seen, err
 	}
-	seen, ok, err := d.lookUntil(ctx, j, in, time.Now().Add(j.options.Consistency), func() (bool, error) {
+	seen, ok, err := d.lookUntil(ctx, j, time.Now().Add(j.options.Consistency), func() (bool, error) {
 		if j.have == nil {
 			return false, nil
 		}
 		err := d.resolved(ctx, j)
-		set, unset := j.tagGap(in)
+		set, unset := j.tagGap()
 		return len(set)+len(unset) == 0 && (d.slow || len(j.changes()) == 0), err
 	})
 	if err == nil && !ok {
@@ -160,7 +161,7 @@ func unfinished(seen resource.Observed, why string) resource.Observed {
 	return seen
 }
 
-func (d driver[S]) delete(ctx context.Context, j *job[S], in resource.Intent, seen resource.Observed) (resource.Observed, error) {
+func (d driver[S]) delete(ctx context.Context, j *job[S], seen resource.Observed) (resource.Observed, error) {
 	j.creates.delete(j.id)
 	if seen.Terminating {
 		return seen, nil
@@ -177,17 +178,17 @@ func (d driver[S]) delete(ctx context.Context, j *job[S], in resource.Intent, se
 		return seen, err
 	}
 	j.troubles.delete(trouble{j.id, inUse})
-	return d.lookAgain(ctx, j, in)
+	return d.lookAgain(ctx, j)
 }
 
-func (d driver[S]) forget(ctx context.Context, j *job[S], in resource.Intent, seen resource.Observed) (resource.Observed, error) {
+func (d driver[S]) forget(ctx context.Context, j *job[S], seen resource.Observed) (resource.Observed, error) {
 	if !seen.Marked {
 		return seen, nil
 	}
 	if err := d.retag(ctx, j.scope, j.have.handle, nil, []string{AgentTag}); err != nil {
 		return seen, err
 	}
-	seen, _, err := d.lookUntil(ctx, j, in, time.Now().Add(j.options.Consistency), func() (bool, error) {
+	seen, _, err := d.lookUntil(ctx, j, time.Now().Add(j.options.Consistency), func() (bool, error) {
 		return j.have == nil || j.have.Tags[AgentTag] == "", nil
 	})
 	return seen, err

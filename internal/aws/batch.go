@@ -52,9 +52,24 @@ func shared[T any](ctx context.Context, s *scope, what string, read func() (T, e
 	return value, a.err
 }
 
+// described is one call, made once per batch.
+func described[In, Out, Option any](ctx context.Context, s *scope, what string,
+	call func(context.Context, *In, ...Option) (*Out, error), in *In) (*Out, error) {
+	return shared(ctx, s, what, func() (*Out, error) { return call(ctx, in) })
+}
+
 // listed is all, made once per batch.
 func listed[In, Page, Option, Item any](ctx context.Context, s *scope, what string,
 	call func(context.Context, *In, ...Option) (*Page, error), in *In, items func(*Page) []Item) ([]Item, error) {
 	// all moves the request's cursor, so each try starts from a copy.
 	return shared(ctx, s, what, func() ([]Item, error) { return all(ctx, call, new(*in), items) })
+}
+
+// sharedRead makes a read of several calls once per batch, and takes AWS's
+// "not found" from any of them for absence.
+func sharedRead[S any](what string, read reader[S]) reader[S] {
+	return func(ctx context.Context, s *scope, want S) (*live[S], error) {
+		found, err := shared(ctx, s, what+" "+s.id.Name, func() (*live[S], error) { return read(ctx, s, want) })
+		return found, unlessMissing(err)
+	}
 }

@@ -16,10 +16,7 @@ import (
 func buckets() kind {
 	return driver[spec.Bucket]{
 		update: updateBucket, retag: retagBucket,
-		read: func(ctx context.Context, s *scope, _ spec.Bucket) (*live[spec.Bucket], error) {
-			found, err := shared(ctx, s, "bucket "+s.id.Name, func() (*live[spec.Bucket], error) { return readBucket(ctx, s) })
-			return found, unlessMissing(err)
-		},
+		read: sharedRead("bucket", readBucket),
 		create: func(ctx context.Context, j *job[spec.Bucket]) error {
 			settings := &types.CreateBucketConfiguration{Tags: bucketTags(j.tags)}
 			if j.region != "us-east-1" { // which S3 refuses to be told
@@ -49,7 +46,7 @@ func readBucketTags(ctx context.Context, s *scope) (map[string]string, error) {
 	return tagMap(val(out).TagSet, func(t types.Tag) (key, value *string) { return t.Key, t.Value }), err
 }
 
-func readBucket(ctx context.Context, s *scope) (*live[spec.Bucket], error) {
+func readBucket(ctx context.Context, s *scope, _ spec.Bucket) (*live[spec.Bucket], error) {
 	tags, err := readBucketTags(ctx, s)
 	if err != nil {
 		return nil, err

@@ -19,10 +19,7 @@ func caches() kind {
 	return driver[spec.Cache]{
 		fixed: []string{"subnetGroup"}, whole: true, tagsFirst: true, slow: true, deadline: 2 * time.Hour,
 		retag: retagCache, create: createCache, update: updateCache, watcher: watchCache,
-		read: func(ctx context.Context, s *scope, want spec.Cache) (*live[spec.Cache], error) {
-			found, err := shared(ctx, s, "cache "+s.id.Name, func() (*live[spec.Cache], error) { return readCache(ctx, s, want) })
-			return found, unlessMissing(err)
-		},
+		read: sharedRead("cache", readCache),
 		resolve: func(_ context.Context, j *cacheJob) error {
 			resolvePassword(j, func(c *spec.Cache) *string { return &c.Password })
 			if j.have != nil {
@@ -78,7 +75,8 @@ func readCache(ctx context.Context, s *scope, want spec.Cache) (*live[spec.Cache
 			found.outputs[spec.OutputEndpoint] = host
 		}
 	}
-	if found.Tags, err = readCacheTags(ctx, s, group.ARN); busy(err) {
+	found.Tags, err = readCacheTags(ctx, s, group.ARN)
+	if busy(err) {
 		found.Partial = true
 		if agent, ok := strings.CutPrefix(val(group.Description), cacheDescription("")); ok {
 			found.Tags = map[string]string{IDTag: s.id.Name, AgentTag: agent}
@@ -167,4 +165,36 @@ func watchCache() check[spec.Cache] {
 		}
 		return j.pending(), err
 	}
+}
+
+func cacheSubnetGroups() kind {
+	return driver[spec.SubnetGroup]{
+		retag: retagCache,
+		read:  sharedRead("cache subnets", readCacheSubnetGroup),
+		create: func(ctx context.Context, j *job[spec.SubnetGroup]) error {
+			return done(j.elasticache().CreateCacheSubnetGroup(ctx, &elasticache.CreateCacheSubnetGroupInput{CacheSubnetGroupName: &j.id.Name,
+				CacheSubnetGroupDescription: new(description), SubnetIds: j.want.Subnets, Tags: cacheTags(j.tags)}))
+		},
+		update: func(ctx context.Context, j *job[spec.SubnetGroup]) error {
+			return done(j.elasticache().ModifyCacheSubnetGroup(ctx, &elasticache.ModifyCacheSubnetGroupInput{CacheSubnetGroupName: &j.id.Name, SubnetIds: j.want.Subnets}))
+		},
+		remove: func(ctx context.Context, j *job[spec.SubnetGroup]) error {
+			return done(j.elasticache().DeleteCacheSubnetGroup(ctx, &elasticache.DeleteCacheSubnetGroupInput{CacheSubnetGroupName: &j.id.Name}))
+		},
+	}
+}
+
+func readCacheSubnetGroup(ctx context.Context, s *scope, _ spec.SubnetGroup) (*live[spec.SubnetGroup], error) {
+	out, err := s.elasticache().DescribeCacheSubnetGroups(ctx, &elasticache.DescribeCacheSubnetGroupsInput{CacheSubnetGroupName: &s.id.Name})
+	if err != nil || len(out.CacheSubnetGroups) == 0 {
+		return nil, err
+	}
+	group := out.CacheSubnetGroups[0]
+	tags, err := readCacheTags(ctx, s, group.ARN)
+	if err != nil {
+		return nil, err
+	}
+	found := arnLive[spec.SubnetGroup](group.ARN, tags)
+	found.Spec.Subnets = each(group.Subnets, func(s types.Subnet) string { return val(s.SubnetIdentifier) })
+	return found, nil
 }

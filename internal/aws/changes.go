@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/windlass-cd/windlass/internal/api"
@@ -59,10 +60,8 @@ func below(path, key string) string {
 }
 
 func compare(have, want fields) []api.Change {
-	paths := slices.AppendSeq(slices.Collect(maps.Keys(have)), maps.Keys(want))
-	slices.Sort(paths)
 	var changes []api.Change
-	for _, path := range slices.Compact(paths) {
+	for _, path := range keysOfBoth(have, want) {
 		from, to := have[path], want[path]
 		// A new resource's zero values say nothing.
 		if from == to || have == nil && (to == "false" || to == "0") {
@@ -85,8 +84,10 @@ func unknown(text string) bool {
 	return strings.Contains(shown, resource.Unknown)
 }
 
+// changes leaves out the ignored fields, whose difference alone is no reason to write.
 func (j *job[S]) changes() []api.Change {
-	return slices.DeleteFunc(compare(flatten(j.have.Spec), flatten(j.want)), func(c api.Change) bool { return slices.Contains(j.ignored, c.Path) })
+	ignored := func(c api.Change) bool { return slices.Contains(j.intent.Want.Ignore, c.Path) }
+	return slices.DeleteFunc(compare(flatten(j.have.Spec), flatten(j.want)), ignored)
 }
 
 // pending names the fields that have yet to change, or is empty.
@@ -101,4 +102,26 @@ func (j *job[S]) pending() string {
 func irreversible(step *resource.Step, format string, args ...any) {
 	step.Reversible, step.Destructive = false, true
 	step.Consequences = append(step.Consequences, fmt.Sprintf(format, args...))
+}
+
+func compareVersions(a, b string) int {
+	numbers := func(version string) []int {
+		return each(strings.Split(version, "."), func(part string) int {
+			n, _ := strconv.Atoi(part) // validation has seen to the form
+			return n
+		})
+	}
+	return slices.Compare(numbers(a), numbers(b))
+}
+
+// judgeEngine lets a version go up, for good, and never down.
+func judgeEngine(step *resource.Step, engine, have, want string) error {
+	if have == want {
+		return nil
+	}
+	if compareVersions(want, have) < 0 {
+		return fmt.Errorf("runs %s %s and cannot go back to %s", engine, have, want)
+	}
+	irreversible(step, "upgrades %s from %s to %s, which cannot be undone", engine, have, want)
+	return nil
 }

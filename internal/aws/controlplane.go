@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +31,7 @@ func controlPlanes() kind {
 				j.keep("version", &j.want.Version, j.have.Spec.Version)
 			}
 			// EKS keeps a control plane in the zones that it was created in. Nodes can be in others.
-			if _, dropped := apart(j.want.Subnets, j.have.Spec.Subnets); len(dropped) == 0 {
+			if len(without(j.have.Spec.Subnets, j.want.Subnets)) == 0 {
 				j.want.Subnets = j.have.Spec.Subnets
 			}
 			return nil
@@ -75,11 +76,6 @@ func judgeControlPlane(j *job[spec.ControlPlane], step *resource.Step) error {
 	if have, want := len(j.have.Spec.Subnets), len(j.want.Subnets); want < have {
 		return fmt.Errorf("has %d subnets and cannot go down to %d, because EKS keeps it in the zones that it was created in", have, want)
 	}
-	return judgeUpgrade(j, step)
-}
-
-// judgeUpgrade allows one minor version up, and nothing else.
-func judgeUpgrade(j *job[spec.ControlPlane], step *resource.Step) error {
 	have, want := j.have.Spec.Version, j.want.Version
 	minor, _ := strconv.Atoi(strings.TrimPrefix(have, "1."))
 	switch next := fmt.Sprintf("1.%d", minor+1); {
@@ -96,7 +92,7 @@ func judgeUpgrade(j *job[spec.ControlPlane], step *resource.Step) error {
 
 func logging(enabled []string) *types.Logging {
 	on := each(enabled, func(name string) types.LogType { return types.LogType(name) })
-	off, _ := apart(types.LogType("").Values(), on)
+	off := without(types.LogType("").Values(), on)
 	setups := []types.LogSetup{{Enabled: new(true), Types: on}, {Enabled: new(false), Types: off}}
 	return &types.Logging{ClusterLogging: slices.DeleteFunc(setups, func(s types.LogSetup) bool { return len(s.Types) == 0 })}
 }
@@ -135,7 +131,7 @@ func updateControlPlane(ctx context.Context, j *job[spec.ControlPlane]) error {
 	switch have := now.Spec; {
 	case !sameSet(have.Subnets, want.Subnets) || !sameSet(have.SecurityGroups, want.SecurityGroups):
 		config.ResourcesVpcConfig = &types.VpcConfigRequest{SubnetIds: want.Subnets, SecurityGroupIds: want.SecurityGroups}
-	case len(compare(flatten(have.Endpoint), flatten(want.Endpoint))) > 0:
+	case !maps.Equal(flatten(have.Endpoint), flatten(want.Endpoint)):
 		config.ResourcesVpcConfig = endpointAccess(want.Endpoint)
 	case !sameSet(have.Logs, want.Logs):
 		config.Logging = logging(want.Logs)

@@ -59,10 +59,7 @@ func retagRDS(ctx context.Context, s *scope, arn string, set map[string]string, 
 func describeDatabase(ctx context.Context, s *scope) (*types.DBInstance, error) {
 	list, err := listed(ctx, s, "databases", s.rds().DescribeDBInstances, &rds.DescribeDBInstancesInput{},
 		func(page *rds.DescribeDBInstancesOutput) []types.DBInstance { return page.DBInstances })
-	if i := slices.IndexFunc(list, func(db types.DBInstance) bool { return val(db.DBInstanceIdentifier) == s.id.Name }); i >= 0 {
-		return &list[i], nil
-	}
-	return nil, err
+	return find(list, func(db types.DBInstance) bool { return val(db.DBInstanceIdentifier) == s.id.Name }), err
 }
 
 func readDatabase(ctx context.Context, s *scope, _ spec.Database) (*live[spec.Database], error) {
@@ -179,4 +176,36 @@ func updateDatabase(ctx context.Context, j *databaseJob) error {
 	}
 	in.DBInstanceIdentifier, in.ApplyImmediately = &j.id.Name, new(true)
 	return done(j.rds().ModifyDBInstance(ctx, &in))
+}
+
+func dbSubnetGroups() kind {
+	return driver[spec.SubnetGroup]{
+		retag: retagRDS,
+		read:  sharedRead("database subnets", readDBSubnetGroup),
+		create: func(ctx context.Context, j *job[spec.SubnetGroup]) error {
+			return done(j.rds().CreateDBSubnetGroup(ctx, &rds.CreateDBSubnetGroupInput{DBSubnetGroupName: &j.id.Name,
+				DBSubnetGroupDescription: new(description), SubnetIds: j.want.Subnets, Tags: rdsTags(j.tags)}))
+		},
+		update: func(ctx context.Context, j *job[spec.SubnetGroup]) error {
+			return done(j.rds().ModifyDBSubnetGroup(ctx, &rds.ModifyDBSubnetGroupInput{DBSubnetGroupName: &j.id.Name, SubnetIds: j.want.Subnets}))
+		},
+		remove: func(ctx context.Context, j *job[spec.SubnetGroup]) error {
+			return done(j.rds().DeleteDBSubnetGroup(ctx, &rds.DeleteDBSubnetGroupInput{DBSubnetGroupName: &j.id.Name}))
+		},
+	}
+}
+
+func readDBSubnetGroup(ctx context.Context, s *scope, _ spec.SubnetGroup) (*live[spec.SubnetGroup], error) {
+	out, err := s.rds().DescribeDBSubnetGroups(ctx, &rds.DescribeDBSubnetGroupsInput{DBSubnetGroupName: &s.id.Name})
+	if err != nil || len(out.DBSubnetGroups) == 0 {
+		return nil, err
+	}
+	group := out.DBSubnetGroups[0]
+	tags, err := s.rds().ListTagsForResource(ctx, &rds.ListTagsForResourceInput{ResourceName: group.DBSubnetGroupArn})
+	if err != nil {
+		return nil, err
+	}
+	found := arnLive[spec.SubnetGroup](group.DBSubnetGroupArn, rdsTagMap(tags.TagList))
+	found.Spec.Subnets = each(group.Subnets, func(s types.Subnet) string { return val(s.SubnetIdentifier) })
+	return found, nil
 }

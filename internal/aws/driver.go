@@ -12,9 +12,7 @@ import (
 // A driver is one kind of resource, whose spec is S. Only read, create, remove
 // and retag are required.
 type driver[S any] struct {
-	// read returns nil if the resource does not exist. Of want it may use only
-	// the fields that name the resource, as the others may be unknown.
-	read func(ctx context.Context, s *scope, want S) (*live[S], error)
+	read reader[S]
 	// create makes one call, which sets the tags too, so that nothing can be
 	// left behind unmarked. update then does whatever else is needed.
 	create func(ctx context.Context, j *job[S]) error
@@ -53,6 +51,10 @@ type driver[S any] struct {
 	entails string
 }
 
+// A reader returns nil if the resource does not exist. Of want it may use only
+// the fields that name the resource, as the others may be unknown.
+type reader[S any] func(ctx context.Context, s *scope, want S) (*live[S], error)
+
 // A check returns what is still awaited, or nothing once all is well.
 type check[S any] func(ctx context.Context, j *job[S]) (string, error)
 
@@ -79,12 +81,11 @@ type live[S any] struct {
 // A job is one resource on its way from have to want.
 type job[S any] struct {
 	*scope
-	want S
+	intent resource.Intent
+	want   S
 	// tags are the wanted ones; others are left alone.
 	tags map[string]string
 	have *live[S]
-	// ignored lists the fields whose difference alone is no reason to write.
-	ignored []string
 	// token is the same for each try of one create.
 	token string
 	// undo is true while rolling back, and kept says what it cannot take back.
@@ -108,38 +109,6 @@ func healthOf(status string, isReady, failed bool) resource.Health {
 		return ready()
 	}
 	return resource.Health{Failed: failed, Message: "is " + status}
-}
-
-// apart returns what only want has, and what only have has.
-func apart[T comparable](want, have []T) (add, drop []T) {
-	only := func(these, those []T) (list []T) {
-		seen := map[T]bool{}
-		for _, item := range those {
-			seen[item] = true
-		}
-		for _, item := range these {
-			if !seen[item] {
-				list, seen[item] = append(list, item), true
-			}
-		}
-		return list
-	}
-	return only(want, have), only(have, want)
-}
-
-func sameSet[T comparable](a, b []T) bool {
-	add, drop := apart(a, b)
-	return len(add)+len(drop) == 0
-}
-
-// inTurn makes one call for each item, and stops at the first error.
-func inTurn[T any](items []T, call func(T) error) error {
-	for _, item := range items {
-		if err := call(item); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // description goes wherever AWS insists on one.

@@ -24,31 +24,31 @@ func (d driver[S]) begin(ctx context.Context, b *batch, in resource.Intent) (*jo
 	if err != nil {
 		return nil, err
 	}
-	j := &job[S]{scope: &scope{session, b, in.Want.ID}, undo: in.Undo, ignored: in.Want.Ignore}
-	return j, j.aim(in)
+	j := &job[S]{scope: &scope{session, b, in.Want.ID}, intent: in, undo: in.Undo}
+	return j, j.aim()
 }
 
 // aim sets what the job wants, afresh, because resolve changes it.
-func (j *job[S]) aim(in resource.Intent) error {
+func (j *job[S]) aim() error {
 	var body spec.Body[S]
-	from := in.Want.Body
-	if in.Restore != nil {
-		from = in.Restore
+	from := j.intent.Want.Body
+	if j.intent.Restore != nil {
+		from = j.intent.Restore
 	}
 	if err := json.Unmarshal(from, &body); err != nil {
 		return fmt.Errorf("reading its body: %w", err)
 	}
 	j.want, j.tags, j.kept = body.Spec, map[string]string{}, nil
 	maps.Copy(j.tags, body.Tags)
-	if in.Restore == nil {
+	if j.intent.Restore == nil {
 		j.tags[IDTag], j.tags[AgentTag] = j.id.Name, j.options.Agent
 	}
 	return nil
 }
 
 // look reads the resource again.
-func (d driver[S]) look(ctx context.Context, j *job[S], in resource.Intent) (resource.Observed, error) {
-	if err := j.aim(in); err != nil {
+func (d driver[S]) look(ctx context.Context, j *job[S]) (resource.Observed, error) {
+	if err := j.aim(); err != nil {
 		return resource.Observed{}, err
 	}
 	var err error
@@ -77,16 +77,16 @@ func (d driver[S]) look(ctx context.Context, j *job[S], in resource.Intent) (res
 }
 
 // lookAgain is look without the answers that the batch remembers.
-func (d driver[S]) lookAgain(ctx context.Context, j *job[S], in resource.Intent) (resource.Observed, error) {
+func (d driver[S]) lookAgain(ctx context.Context, j *job[S]) (resource.Observed, error) {
 	j.refresh()
-	return d.look(ctx, j, in)
+	return d.look(ctx, j)
 }
 
 // lookUntil reads until enough says so or the time has come.
-func (d driver[S]) lookUntil(ctx context.Context, j *job[S], in resource.Intent, until time.Time, enough func() (bool, error)) (resource.Observed, bool, error) {
+func (d driver[S]) lookUntil(ctx context.Context, j *job[S], until time.Time, enough func() (bool, error)) (resource.Observed, bool, error) {
 	for {
 		last := !time.Now().Before(until)
-		seen, err := d.lookAgain(ctx, j, in)
+		seen, err := d.lookAgain(ctx, j)
 		if err != nil {
 			return seen, false, err
 		}
@@ -100,8 +100,7 @@ func (d driver[S]) lookUntil(ctx context.Context, j *job[S], in resource.Intent,
 }
 
 func (d driver[S]) observe(ctx context.Context, b *batch, r *resource.Resource) (resource.Observed, error) {
-	in := resource.Intent{Want: r}
-	j, err := d.begin(ctx, b, in)
+	j, err := d.begin(ctx, b, resource.Intent{Want: r})
 	if err != nil {
 		return resource.Observed{}, err
 	}
@@ -109,7 +108,7 @@ func (d driver[S]) observe(ctx context.Context, b *batch, r *resource.Resource) 
 	if d.byTag {
 		before = val(j.led.Load())
 	}
-	seen, err := d.lookPatiently(ctx, j, in, before)
+	seen, err := d.lookPatiently(ctx, j, before)
 	if err == nil && seen.Exists && j.have.Partial && len(j.have.Tags) == 0 && !seen.Terminating {
 		// Calling it unmarked would disown one that was adopted.
 		return resource.Observed{}, resource.Transient(fmt.Errorf("%s, and AWS does not show its tags meanwhile", seen.Health.Message))
@@ -119,15 +118,15 @@ func (d driver[S]) observe(ctx context.Context, b *batch, r *resource.Resource) 
 
 // lookPatiently does not call a resource absent while a create of this
 // process, or any made before the given time, could still come to light.
-func (d driver[S]) lookPatiently(ctx context.Context, j *job[S], in resource.Intent, before time.Time) (resource.Observed, error) {
+func (d driver[S]) lookPatiently(ctx context.Context, j *job[S], before time.Time) (resource.Observed, error) {
 	if earlier, ok := j.creates.get(j.id); ok && earlier.sent.After(before) {
 		before = earlier.sent
 	}
 	until := before.Add(j.options.Consistency)
 	certain := time.Now().After(until)
-	seen, err := d.look(ctx, j, in)
+	seen, err := d.look(ctx, j)
 	if err == nil && !seen.Exists && !certain {
-		seen, _, err = d.lookUntil(ctx, j, in, until, func() (bool, error) { return j.have != nil, nil })
+		seen, _, err = d.lookUntil(ctx, j, until, func() (bool, error) { return j.have != nil, nil })
 	}
 	return seen, err
 }
@@ -162,7 +161,7 @@ func (d driver[S]) diff(ctx context.Context, b *batch, in resource.Intent) (reso
 		}
 		return step, nil
 	}
-	set, unset := j.tagGap(in)
+	set, unset := j.tagGap()
 	step.Changes = append(j.changes(), j.tagChanges(unset)...)
 	switch {
 	case in.Applied == nil && !in.Undo:

@@ -32,15 +32,6 @@ func (e *DeniedError) Error() string {
 	return fmt.Sprintf("missing permission %s (deploy/iam has the policies that Windlass needs): %s", e.Action, e.Message)
 }
 
-// QuotaError is a call that would exceed one of the account's quotas.
-type QuotaError struct {
-	Action, Code, Message string
-}
-
-func (e *QuotaError) Error() string {
-	return fmt.Sprintf("a quota is exhausted (%s in %s): free some, or ask for more in Service Quotas: %s", e.Code, e.Action, e.Message)
-}
-
 // A trouble is something that is put up with until a deadline.
 type trouble struct {
 	id   resource.ID
@@ -154,7 +145,7 @@ func (c cause) Unwrap() error { return c.error }
 
 // explain gives an error its resource's name and its type, by AWS's error code.
 func (p *Provider) explain(r *resource.Resource, err error) error {
-	if err == nil || isUnhealthy(err) {
+	if err == nil || errors.As(err, new(*resource.Unhealthy)) {
 		return err
 	}
 	transient := mayPass(err)
@@ -167,7 +158,7 @@ func (p *Provider) explain(r *resource.Resource, err error) error {
 			message, _, _ = strings.Cut(message, " Encoded authorization failure message")
 			err = &DeniedError{Action: action, Message: message}
 		case !transient && (strings.Contains(c, "LimitExceeded") || strings.Contains(c, "Quota") || c == "TooManyBuckets"):
-			err = &QuotaError{Action: action, Code: c, Message: message}
+			err = fmt.Errorf("a quota is exhausted (%s in %s): free some, or ask for more in Service Quotas: %s", c, action, message)
 		case errors.As(err, new(*blocked)):
 			transient = p.since(r.ID, inUse) < p.options.DeleteDeadline
 			if !transient {
@@ -221,5 +212,3 @@ func (b *blocked) Error() string {
 func unhealthy(id resource.ID, reason, format string, args ...any) error {
 	return &resource.Unhealthy{Evidence: api.Evidence{Object: id.String(), Reason: reason, Message: fmt.Sprintf(format, args...)}}
 }
-
-func isUnhealthy(err error) bool { return errors.As(err, new(*resource.Unhealthy)) }

@@ -66,25 +66,20 @@ func templateVersions(ctx context.Context, s *scope, id string) ([]types.LaunchT
 // findRevision returns a template's first version of that revision, or nil.
 func findRevision(ctx context.Context, s *scope, id, revision string) (*types.LaunchTemplateVersion, error) {
 	versions, err := templateVersions(ctx, s, id)
-	for i := range versions {
-		if val(versions[i].VersionDescription) == revision {
-			return &versions[i], nil
-		}
-	}
-	return nil, err
+	return find(versions, func(v types.LaunchTemplateVersion) bool { return val(v.VersionDescription) == revision }), err
 }
 
 func readLaunchTemplate(ctx context.Context, s *scope, _ spec.LaunchTemplate) (*live[spec.LaunchTemplate], error) {
 	list, err := listed(ctx, s, "launch templates", s.ec2().DescribeLaunchTemplates, &ec2.DescribeLaunchTemplatesInput{},
 		func(page *ec2.DescribeLaunchTemplatesOutput) []types.LaunchTemplate { return page.LaunchTemplates })
-	i := slices.IndexFunc(list, func(t types.LaunchTemplate) bool { return val(t.LaunchTemplateName) == s.id.Name })
-	if i < 0 {
+	template := find(list, func(t types.LaunchTemplate) bool { return val(t.LaunchTemplateName) == s.id.Name })
+	if template == nil {
 		return nil, err
 	}
-	found := ec2Live[spec.LaunchTemplate](val(list[i].LaunchTemplateId), ec2TagMap(list[i].Tags))
+	found := ec2Live[spec.LaunchTemplate](val(template.LaunchTemplateId), ec2TagMap(template.Tags))
 	versions, err := templateVersions(ctx, s, found.handle)
 	for _, version := range versions {
-		if val(version.VersionNumber) == val(list[i].DefaultVersionNumber) {
+		if val(version.VersionNumber) == val(template.DefaultVersionNumber) {
 			found.Spec = launchSpec(version)
 		}
 	}
@@ -167,9 +162,8 @@ func resolveLaunchTemplate(ctx context.Context, j *job[spec.LaunchTemplate]) (er
 		}
 	}
 	name := fmt.Sprintf("/aws/service/eks/optimized-ami/%s/amazon-linux-2023/%s/recommended/image_id", want.KubernetesVersion, variant)
-	out, err := shared(ctx, j.scope, name, func() (*ssm.GetParameterOutput, error) {
-		return j.ssm().GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
-	})
+	out, err := described(ctx, j.scope, name,
+		j.ssm().GetParameter, &ssm.GetParameterInput{Name: &name})
 	if missing(err) {
 		return fmt.Errorf("EKS has no %s image for Kubernetes %s in %s", variant, want.KubernetesVersion, j.region)
 	}
@@ -179,9 +173,8 @@ func resolveLaunchTemplate(ctx context.Context, j *job[spec.LaunchTemplate]) (er
 
 // imageVariant returns which of the EKS images suits an instance type.
 func imageVariant(ctx context.Context, s *scope, instanceType string) (string, error) {
-	out, err := shared(ctx, s, "instance type "+instanceType, func() (*ec2.DescribeInstanceTypesOutput, error) {
-		return s.ec2().DescribeInstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{InstanceTypes: []types.InstanceType{types.InstanceType(instanceType)}})
-	})
+	out, err := described(ctx, s, "instance type "+instanceType,
+		s.ec2().DescribeInstanceTypes, &ec2.DescribeInstanceTypesInput{InstanceTypes: []types.InstanceType{types.InstanceType(instanceType)}})
 	if err != nil {
 		return "", err
 	}
@@ -204,22 +197,48 @@ func updateLaunchTemplate(ctx context.Context, j *job[spec.LaunchTemplate]) erro
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(versions, func(v types.LaunchTemplateVersion) bool {
-		return len(compare(flatten(launchSpec(v)), flatten(j.want))) == 0
-	})
-	if i < 0 {
+	want := flatten(j.want)
+	version := find(versions, func(v types.LaunchTemplateVersion) bool { return maps.Equal(flatten(launchSpec(v)), want) })
+	if version == nil {
 		// The count keeps the token from naming a version that was since deleted.
-		token := resource.Sum(append(flatten(j.want).lines(), j.have.handle, strconv.Itoa(len(versions)))...)
+		token := resource.Sum(append(want.lines(), j.have.handle, strconv.Itoa(len(versions)))...)
 		out, err := j.ec2().CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{
 			LaunchTemplateId: &j.have.handle, VersionDescription: optional(j.want.Revision), LaunchTemplateData: launchData(j), ClientToken: &token})
 		if err != nil {
 			return err
 		}
-		i, versions = 0, []types.LaunchTemplateVersion{val(out.LaunchTemplateVersion)}
+		version = out.LaunchTemplateVersion
 	}
-	return done(j.ec2().ModifyLaunchTemplate(ctx, &ec2.ModifyLaunchTemplateInput{LaunchTemplateId: &j.have.handle, DefaultVersion: new(versionNumber(versions[i]))}))
+	return done(j.ec2().ModifyLaunchTemplate(ctx, &ec2.ModifyLaunchTemplateInput{LaunchTemplateId: &j.have.handle, DefaultVersion: new(versionNumber(val(version)))}))
 }
 
 func versionNumber(v types.LaunchTemplateVersion) string {
 	return strconv.FormatInt(val(v.VersionNumber), 10)
+}
+
+func keyPairs() kind {
+	return driver[spec.KeyPair]{
+		retag: retagEC2,
+		read: func(ctx context.Context, s *scope, _ spec.KeyPair) (*live[spec.KeyPair], error) {
+			out, err := described(ctx, s, "key pair "+s.id.Name,
+				s.ec2().DescribeKeyPairs, &ec2.DescribeKeyPairsInput{KeyNames: []string{s.id.Name}})
+			if err != nil || len(out.KeyPairs) == 0 {
+				return nil, unlessMissing(err)
+			}
+			return ec2Live[spec.KeyPair](val(out.KeyPairs[0].KeyPairId), ec2TagMap(out.KeyPairs[0].Tags)), nil
+		},
+		resolve: func(_ context.Context, j *job[spec.KeyPair]) error {
+			if j.have != nil {
+				j.have.Spec = j.want // another key would have another name
+			}
+			return nil
+		},
+		create: func(ctx context.Context, j *job[spec.KeyPair]) error {
+			return done(j.ec2().ImportKeyPair(ctx, &ec2.ImportKeyPairInput{KeyName: &j.id.Name, PublicKeyMaterial: []byte(j.want.PublicKey),
+				TagSpecifications: tagsAtCreation(types.ResourceTypeKeyPair, j.tags)}))
+		},
+		remove: func(ctx context.Context, j *job[spec.KeyPair]) error {
+			return done(j.ec2().DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyName: &j.id.Name}))
+		},
+	}
 }

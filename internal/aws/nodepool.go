@@ -52,9 +52,8 @@ func groupTags(name string, tags map[string]string) []types.Tag {
 
 // describeGroup returns nil if there is no such group.
 func describeGroup(ctx context.Context, s *scope) (*types.AutoScalingGroup, error) {
-	out, err := shared(ctx, s, "group "+s.id.Name, func() (*autoscaling.DescribeAutoScalingGroupsOutput, error) {
-		return s.autoscaling().DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{s.id.Name}})
-	})
+	out, err := described(ctx, s, "group "+s.id.Name,
+		s.autoscaling().DescribeAutoScalingGroups, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{s.id.Name}})
 	if err != nil || len(out.AutoScalingGroups) == 0 {
 		return nil, err
 	}
@@ -219,14 +218,14 @@ func updateNodePool(ctx context.Context, j *poolJob) error {
 			return err
 		}
 	}
-	if err := inTurn(have.CordonedNodes, func(node string) error {
+	for _, node := range have.CordonedNodes {
 		api, err := j.cluster(ctx, want.Cluster)
 		if err != nil {
 			return err
 		}
-		return api.Uncordon(ctx, node)
-	}); err != nil {
-		return err
+		if err := api.Uncordon(ctx, node); err != nil {
+			return err
+		}
 	}
 	roll := outdated(group, want.Template, want.TemplateVersion) > 0 || have.Draining
 	// With nodes to replace, the refresh sets the template once it has succeeded.
@@ -287,13 +286,13 @@ func drainPool(ctx context.Context, j *poolJob) (left bool, err error) {
 	if !elsewhere {
 		return false, nil
 	}
-	if err := inTurn(own, func(node incluster.Node) error {
+	for _, node := range own {
 		if node.Cordoned {
-			return nil // whoever did that is the one to undo it
+			continue // whoever did that is the one to undo it
 		}
-		return api.Cordon(ctx, node.Name)
-	}); err != nil {
-		return false, err
+		if err := api.Cordon(ctx, node.Name); err != nil {
+			return false, err
+		}
 	}
 	err = inTurn(own, func(node incluster.Node) error {
 		pods, err := api.Evict(ctx, node.Name)

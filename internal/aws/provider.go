@@ -1,9 +1,9 @@
 // Package aws is the provider of AWS resources: a network, an EKS cluster with
 // its nodes, and the databases, caches and buckets of Apps.
 //
-// Resources are found by name or by tag, never through stored ids. Each kind is
-// one file with a driver that reads a resource into the shape of its spec and
-// makes the calls that close the gap; engine.go, apply.go and wait.go do the rest.
+// Resources are found by name or by tag, never through stored ids. Each kind has
+// a driver that reads a resource into the shape of its spec and makes the calls
+// that close the gap; engine.go, apply.go and wait.go do the rest.
 package aws
 
 import (

@@ -27,7 +27,8 @@ func restores() kind {
 			if found == nil {
 				return nil, err
 			}
-			if _, found.Spec.Done = cluster.Tags[restoredTag]; !found.Spec.Done {
+			_, found.Spec.Done = cluster.Tags[restoredTag]
+			if !found.Spec.Done {
 				found.health = resource.Health{Message: "has not been restored yet"}
 			}
 			return found, nil

@@ -3,7 +3,6 @@ package aws
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -16,10 +15,7 @@ import (
 
 func roles() kind {
 	return driver[spec.Role]{
-		read: func(ctx context.Context, s *scope, _ spec.Role) (*live[spec.Role], error) {
-			found, err := shared(ctx, s, "role "+s.id.Name, func() (*live[spec.Role], error) { return readRole(ctx, s) })
-			return found, unlessMissing(err)
-		},
+		read: sharedRead("role", readRole),
 		resolve: func(_ context.Context, j *job[spec.Role]) error {
 			j.want.Trust = canonicalPolicy(j.want.Trust)
 			for name, document := range j.want.Inline {
@@ -45,13 +41,11 @@ func roles() kind {
 			return done(j.iam().DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: &j.id.Name}))
 		},
 		retag: func(ctx context.Context, s *scope, name string, set map[string]string, unset []string) error {
-			return retagWith(set, unset,
-				func() error {
-					return done(s.iam().TagRole(ctx, &iam.TagRoleInput{RoleName: &name, Tags: iamTags(set)}))
-				},
-				func() error {
-					return done(s.iam().UntagRole(ctx, &iam.UntagRoleInput{RoleName: &name, TagKeys: unset}))
-				})
+			return retagWith(set, unset, func() error {
+				return done(s.iam().TagRole(ctx, &iam.TagRoleInput{RoleName: &name, Tags: iamTags(set)}))
+			}, func() error {
+				return done(s.iam().UntagRole(ctx, &iam.UntagRoleInput{RoleName: &name, TagKeys: unset}))
+			})
 		},
 	}
 }
@@ -65,7 +59,7 @@ func iamLive[S any](name string, uid, arn *string, tags []types.Tag) *live[S] {
 		Tags: tagMap(tags, func(t types.Tag) (key, value *string) { return t.Key, t.Value })}
 }
 
-func readRole(ctx context.Context, s *scope) (*live[spec.Role], error) {
+func readRole(ctx context.Context, s *scope, _ spec.Role) (*live[spec.Role], error) {
 	name := &s.id.Name
 	out, err := s.iam().GetRole(ctx, &iam.GetRoleInput{RoleName: name})
 	if err != nil {
@@ -97,14 +91,12 @@ func readRole(ctx context.Context, s *scope) (*live[spec.Role], error) {
 func setPolicies(ctx context.Context, j *job[spec.Role], want spec.Role) error {
 	role, have := &j.id.Name, j.have.Spec
 	attach, detach := apart(want.Policies, have.Policies)
-	if err := inTurn(attach, func(arn string) error {
-		return done(j.iam().AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: role, PolicyArn: &arn}))
-	}); err != nil {
-		return err
+	for _, arn := range attach {
+		if _, err := j.iam().AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: role, PolicyArn: &arn}); err != nil {
+			return err
+		}
 	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(want.Inline)), maps.Keys(have.Inline))
-	slices.Sort(names)
-	if err := inTurn(slices.Compact(names), func(name string) error {
+	if err := inTurn(keysOfBoth(want.Inline, have.Inline), func(name string) error {
 		switch document := want.Inline[name]; document {
 		case have.Inline[name]:
 			return nil
@@ -158,4 +150,51 @@ func canonicalPolicy(document string) string {
 		return node
 	}
 	return asJSON(simplify(tree))
+}
+
+func instanceProfiles() kind {
+	empty := func(ctx context.Context, j *job[spec.InstanceProfile]) error {
+		if j.have.Spec.Role == "" {
+			return nil
+		}
+		return unlessMissing(done(j.iam().RemoveRoleFromInstanceProfile(ctx,
+			&iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &j.id.Name, RoleName: &j.have.Spec.Role})))
+	}
+	return driver[spec.InstanceProfile]{
+		read: func(ctx context.Context, s *scope, _ spec.InstanceProfile) (*live[spec.InstanceProfile], error) {
+			out, err := described(ctx, s, "instance profile "+s.id.Name,
+				s.iam().GetInstanceProfile, &iam.GetInstanceProfileInput{InstanceProfileName: &s.id.Name})
+			if err != nil {
+				return nil, unlessMissing(err)
+			}
+			profile := out.InstanceProfile
+			found := iamLive[spec.InstanceProfile](s.id.Name, profile.InstanceProfileId, profile.Arn, profile.Tags)
+			if len(profile.Roles) > 0 {
+				found.Spec.Role = val(profile.Roles[0].RoleName)
+			}
+			return found, nil
+		},
+		create: func(ctx context.Context, j *job[spec.InstanceProfile]) error {
+			return done(j.iam().CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &j.id.Name, Tags: iamTags(j.tags)}))
+		},
+		update: func(ctx context.Context, j *job[spec.InstanceProfile]) error {
+			if err := empty(ctx, j); err != nil || j.want.Role == "" {
+				return err
+			}
+			return done(j.iam().AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &j.id.Name, RoleName: &j.want.Role}))
+		},
+		remove: func(ctx context.Context, j *job[spec.InstanceProfile]) error {
+			if err := empty(ctx, j); err != nil {
+				return err
+			}
+			return done(j.iam().DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &j.id.Name}))
+		},
+		retag: func(ctx context.Context, s *scope, name string, set map[string]string, unset []string) error {
+			return retagWith(set, unset, func() error {
+				return done(s.iam().TagInstanceProfile(ctx, &iam.TagInstanceProfileInput{InstanceProfileName: &name, Tags: iamTags(set)}))
+			}, func() error {
+				return done(s.iam().UntagInstanceProfile(ctx, &iam.UntagInstanceProfileInput{InstanceProfileName: &name, TagKeys: unset}))
+			})
+		},
+	}
 }

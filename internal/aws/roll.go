@@ -3,8 +3,8 @@ package aws
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +13,7 @@ import (
 
 	"github.com/windlass-cd/windlass/internal/aws/incluster"
 	"github.com/windlass-cd/windlass/internal/aws/spec"
+	"github.com/windlass-cd/windlass/internal/resource"
 )
 
 // A roll is one Wait on a pool.
@@ -39,12 +40,9 @@ func (r *roll) lasted(what string) time.Duration {
 	return time.Since(r.began[what])
 }
 
-func (r *roll) node(instance string) (incluster.Node, bool) {
-	i := slices.IndexFunc(r.nodes, func(n incluster.Node) bool { return n.Instance == instance })
-	if i < 0 {
-		return incluster.Node{}, false
-	}
-	return r.nodes[i], true
+// node returns an instance's node, or the zero one.
+func (r *roll) node(instance string) incluster.Node {
+	return val(find(r.nodes, func(n incluster.Node) bool { return n.Instance == instance }))
 }
 
 func (r *roll) check(ctx context.Context, j *poolJob) (awaited string, err error) {
@@ -64,16 +62,17 @@ func (r *roll) check(ctx context.Context, j *poolJob) (awaited string, err error
 	}
 	r.replacing = true
 	// Pods are evicted only while every new node is there to take them.
-	if awaited, err = r.awaitNodes(ctx); err == nil && !r.joining() {
+	awaited, err = r.awaitNodes(ctx)
+	if err == nil && !r.joining() {
 		if r.awaitsReplacement() {
 			awaited = "waiting for a new instance"
 		} else {
 			awaited, err = r.drain(ctx)
 		}
 	}
-	if isUnhealthy(err) {
+	if failure, ok := errors.AsType[*resource.Unhealthy](err); ok {
 		if last, unread := lastRefresh(ctx, j.scope); unread == nil {
-			announceFailure(j, val(last.InstanceRefreshId), err)
+			announce(j, val(last.InstanceRefreshId), RefreshFailed, failure.Evidence.Message)
 		}
 		return "", cmp.Or(abandonRefresh(ctx, j), err)
 	}
@@ -99,7 +98,7 @@ func (r *roll) joining() bool { return len(r.unready()) > 0 }
 
 func (r *roll) unready() (instances []string) {
 	for _, instance := range r.group.Instances {
-		node, _ := r.node(val(instance.InstanceId))
+		node := r.node(val(instance.InstanceId))
 		if !node.Ready && !leaving(instance) && madeFrom(instance.LaunchTemplate, r.want.Template, r.want.TemplateVersion) {
 			instances = append(instances, val(instance.InstanceId))
 		}
@@ -119,7 +118,7 @@ func (r *roll) awaitNodes(ctx context.Context) (string, error) {
 	}
 	var good int32
 	for _, instance := range r.group.Instances {
-		if node, _ := r.node(val(instance.InstanceId)); node.Ready && !leaving(instance) {
+		if r.node(val(instance.InstanceId)).Ready && !leaving(instance) {
 			good++
 		}
 	}
@@ -147,7 +146,7 @@ func (r *roll) drain(ctx context.Context) (awaited string, err error) {
 	instances := held(r.group)
 	// All are cordoned first, or pods would move from one to the next.
 	for _, instance := range instances {
-		if node, ok := r.node(instance); ok && !node.Cordoned {
+		if node := r.node(instance); node.Name != "" && !node.Cordoned {
 			if err := r.api.Cordon(ctx, node.Name); err != nil {
 				return "", err
 			}
@@ -155,8 +154,8 @@ func (r *roll) drain(ctx context.Context) (awaited string, err error) {
 	}
 	for _, instance := range instances {
 		var left []string
-		node, ok := r.node(instance)
-		if ok {
+		node := r.node(instance)
+		if node.Name != "" {
 			if left, err = r.api.Evict(ctx, node.Name); err != nil {
 				return "", err
 			}
@@ -213,7 +212,8 @@ func (r *roll) advance(ctx context.Context, o order) (string, error) {
 
 	// The group was read before the refresh, which may have ended in between.
 	r.refresh()
-	if r.group, err = describeGroup(ctx, r.scope); r.group == nil {
+	r.group, err = describeGroup(ctx, r.scope)
+	if r.group == nil {
 		return "is not listed", err
 	}
 	stale := outdated(r.group, o.Template, o.Version)

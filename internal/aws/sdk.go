@@ -49,13 +49,5 @@ func optional[T comparable](value T) *T {
 	return &value
 }
 
-func each[From, To any](list []From, convert func(From) To) []To {
-	var converted []To
-	for _, item := range list {
-		converted = append(converted, convert(item))
-	}
-	return converted
-}
-
 // done drops a call's output.
 func done[T any](_ T, err error) error { return err }

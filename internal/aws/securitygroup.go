@@ -80,12 +80,9 @@ func controllersRule(source, description string, groups []types.SecurityGroup) b
 	if strings.HasPrefix(description, "elbv2.k8s.aws/") || strings.HasPrefix(description, "kubernetes.io/rule/") {
 		return true
 	}
-	i := slices.IndexFunc(groups, func(g types.SecurityGroup) bool { return val(g.GroupId) == source })
-	if i < 0 {
-		return false
-	}
-	tags := ec2TagMap(groups[i].Tags)
-	return tags["aws:eks:cluster-name"] != "" || tags["elbv2.k8s.aws/cluster"] != "" || strings.HasPrefix(val(groups[i].GroupName), "k8s-elb-")
+	group := val(find(groups, func(g types.SecurityGroup) bool { return val(g.GroupId) == source }))
+	tags := ec2TagMap(group.Tags)
+	return tags["aws:eks:cluster-name"] != "" || tags["elbv2.k8s.aws/cluster"] != "" || strings.HasPrefix(val(group.GroupName), "k8s-elb-")
 }
 
 // updateRules adds before it removes, so that a moved rule leaves no gap.

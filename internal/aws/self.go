@@ -56,12 +56,11 @@ func (p *Provider) protected(id resource.ID) bool {
 // by making its own entry as wanted. It could not go on, and the cluster's
 // creator has that policy whatever git says.
 func (s *scope) ownAdminPolicy(have, want spec.AccessEntry) (arn string, ok bool) {
-	_, drop := apart(want.Policies, have.Policies)
-	i := slices.IndexFunc(drop, func(arn string) bool { return path.Base(arn) == "AmazonEKSClusterAdminPolicy" })
-	if i < 0 || s.led.Load() == nil || !s.is(want.Principal) {
+	admin := find(without(have.Policies, want.Policies), func(arn string) bool { return path.Base(arn) == "AmazonEKSClusterAdminPolicy" })
+	if admin == nil || s.led.Load() == nil || !s.is(want.Principal) {
 		return "", false
 	}
-	return drop[i], true
+	return *admin, true
 }
 
 func keepOwnAccess(_ context.Context, j *job[spec.AccessEntry]) error {

@@ -55,9 +55,8 @@ func readSetup(ctx context.Context, s *scope, want spec.Setup) (*live[spec.Setup
 		found.Spec.Namespace = ""
 	}
 	var warnings []string
-	if found.Spec.UnlabelledNodes, warnings = s.unlabelled(nodes, want); len(warnings) > 0 {
-		found.health.Warning = strings.Join(abridge(warnings), "; ")
-	}
+	found.Spec.UnlabelledNodes, warnings = s.unlabelled(nodes, want)
+	found.health.Warning = strings.Join(abridge(warnings), "; ")
 	return found, nil
 }
 

@@ -13,7 +13,7 @@ import (
 
 // tagGap returns the tags to set, and those that Windlass set earlier and no
 // longer wants.
-func (j *job[S]) tagGap(in resource.Intent) (set map[string]string, unset []string) {
+func (j *job[S]) tagGap() (set map[string]string, unset []string) {
 	if j.have.Partial {
 		return nil, nil
 	}
@@ -24,10 +24,10 @@ func (j *job[S]) tagGap(in resource.Intent) (set map[string]string, unset []stri
 		}
 	}
 	ours := []string{AgentTag}
-	if in.Restore != nil {
+	if j.intent.Restore != nil {
 		ours = append(ours, IDTag, passwordTag, addonTag)
 	}
-	for _, r := range []*resource.Resource{in.Applied, in.Want} {
+	for _, r := range []*resource.Resource{j.intent.Applied, j.intent.Want} {
 		var body spec.Body[json.RawMessage]
 		if r != nil && json.Unmarshal(r.Body, &body) == nil {
 			ours = slices.AppendSeq(ours, maps.Keys(body.Tags))
@@ -84,4 +84,29 @@ func retagWith(set map[string]string, unset []string, tag, untag func() error) e
 		return untag()
 	}
 	return nil
+}
+
+// passwordTag holds a digest of a generated password, which AWS never returns.
+const passwordTag = "windlass.dev/password-digest"
+
+func passwordDigest(id resource.ID, password string) string {
+	return resource.Sum(id.Scope, id.Name, password)
+}
+
+// resolvePassword makes the live password equal the wanted one if the tag says so.
+func resolvePassword[S any](j *job[S], password func(*S) *string) {
+	want := *password(&j.want)
+	if want == "" {
+		return
+	}
+	j.tags[passwordTag] = passwordDigest(j.id, want)
+	if j.have != nil && (j.have.Partial || j.have.Tags[passwordTag] == j.tags[passwordTag]) {
+		*password(&j.have.Spec) = want
+	}
+}
+
+func passwordOf(r *resource.Resource) string {
+	var body spec.Body[struct{ Password string }]
+	_ = json.Unmarshal(r.Body, &body) // a body that cannot be read was never sent
+	return body.Spec.Password
 }

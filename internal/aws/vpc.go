@@ -2,6 +2,8 @@ package aws
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -35,9 +37,8 @@ func readVPC(ctx context.Context, s *scope, _ spec.VPC) (*live[spec.VPC], error)
 	if found == nil {
 		return nil, err
 	}
-	dns, err := shared(ctx, s, "attribute of "+found.handle, func() (*ec2.DescribeVpcAttributeOutput, error) {
-		return s.ec2().DescribeVpcAttribute(ctx, &ec2.DescribeVpcAttributeInput{VpcId: vpc.VpcId, Attribute: types.VpcAttributeNameEnableDnsHostnames})
-	})
+	dns, err := described(ctx, s, "attribute of "+found.handle,
+		s.ec2().DescribeVpcAttribute, &ec2.DescribeVpcAttributeInput{VpcId: vpc.VpcId, Attribute: types.VpcAttributeNameEnableDnsHostnames})
 	// A VPC that is listed and yet not found is very new or just deleted.
 	if unlessMissing(err) != nil {
 		return nil, err
@@ -56,4 +57,109 @@ func vpcUsers(ctx context.Context, j *job[spec.VPC]) []string {
 		}
 	}
 	return users
+}
+
+func internetGateways() kind {
+	detach := func(ctx context.Context, j *job[spec.InternetGateway]) error {
+		if j.have.Spec.VPC == "" {
+			return nil
+		}
+		return done(j.ec2().DetachInternetGateway(ctx, &ec2.DetachInternetGatewayInput{InternetGatewayId: &j.have.handle, VpcId: &j.have.Spec.VPC}))
+	}
+	return driver[spec.InternetGateway]{
+		byTag: true, retag: retagEC2, read: readInternetGateway,
+		create: func(ctx context.Context, j *job[spec.InternetGateway]) error {
+			return done(j.ec2().CreateInternetGateway(ctx, &ec2.CreateInternetGatewayInput{TagSpecifications: tagsAtCreation(types.ResourceTypeInternetGateway, j.tags)}))
+		},
+		update: func(ctx context.Context, j *job[spec.InternetGateway]) error {
+			if err := detach(ctx, j); err != nil || j.want.VPC == "" {
+				return err
+			}
+			return done(j.ec2().AttachInternetGateway(ctx, &ec2.AttachInternetGatewayInput{InternetGatewayId: &j.have.handle, VpcId: &j.want.VPC}))
+		},
+		remove: func(ctx context.Context, j *job[spec.InternetGateway]) error {
+			if err := detach(ctx, j); err != nil {
+				return err
+			}
+			return done(j.ec2().DeleteInternetGateway(ctx, &ec2.DeleteInternetGatewayInput{InternetGatewayId: &j.have.handle}))
+		},
+		users: func(ctx context.Context, j *job[spec.InternetGateway]) []string {
+			return interfaces(ctx, j.scope, "vpc-id", j.have.Spec.VPC)
+		},
+	}
+}
+
+func listInternetGateways(ctx context.Context, s *scope) ([]types.InternetGateway, error) {
+	return listed(ctx, s, "internet gateways", s.ec2().DescribeInternetGateways, &ec2.DescribeInternetGatewaysInput{Filters: tagged()},
+		func(page *ec2.DescribeInternetGatewaysOutput) []types.InternetGateway { return page.InternetGateways })
+}
+
+func readInternetGateway(ctx context.Context, s *scope, _ spec.InternetGateway) (*live[spec.InternetGateway], error) {
+	gateway, found, err := findTagged[spec.InternetGateway](ctx, s, listInternetGateways, func(g types.InternetGateway) (*string, []types.Tag) { return g.InternetGatewayId, g.Tags })
+	if found != nil && len(gateway.Attachments) > 0 {
+		found.Spec.VPC = val(gateway.Attachments[0].VpcId)
+	}
+	return found, err
+}
+
+func subnets() kind {
+	return driver[spec.Subnet]{
+		byTag: true, fixed: []string{"vpc", "cidr"}, retag: retagEC2, read: readSubnet, resolve: resolveZone,
+		create: func(ctx context.Context, j *job[spec.Subnet]) error {
+			return done(j.ec2().CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: &j.want.VPC, CidrBlock: &j.want.CIDR, AvailabilityZone: &j.want.Zone,
+				TagSpecifications: tagsAtCreation(types.ResourceTypeSubnet, j.tags)}))
+		},
+		update: func(ctx context.Context, j *job[spec.Subnet]) error {
+			return done(j.ec2().ModifySubnetAttribute(ctx, &ec2.ModifySubnetAttributeInput{SubnetId: &j.have.handle,
+				MapPublicIpOnLaunch: &types.AttributeBooleanValue{Value: &j.want.PublicIPs}}))
+		},
+		remove: func(ctx context.Context, j *job[spec.Subnet]) error {
+			return done(j.ec2().DeleteSubnet(ctx, &ec2.DeleteSubnetInput{SubnetId: &j.have.handle}))
+		},
+		users: func(ctx context.Context, j *job[spec.Subnet]) []string {
+			return interfaces(ctx, j.scope, "subnet-id", j.have.handle)
+		},
+	}
+}
+
+func listSubnets(ctx context.Context, s *scope) ([]types.Subnet, error) {
+	return listed(ctx, s, "subnets", s.ec2().DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: tagged()},
+		func(page *ec2.DescribeSubnetsOutput) []types.Subnet { return page.Subnets })
+}
+
+func readSubnet(ctx context.Context, s *scope, _ spec.Subnet) (*live[spec.Subnet], error) {
+	subnet, found, err := findTagged[spec.Subnet](ctx, s, listSubnets, func(n types.Subnet) (*string, []types.Tag) { return n.SubnetId, n.Tags })
+	if found != nil {
+		found.Spec = spec.Subnet{VPC: val(subnet.VpcId), CIDR: val(subnet.CidrBlock), Zone: val(subnet.AvailabilityZone), PublicIPs: val(subnet.MapPublicIpOnLaunch)}
+		found.health = healthOf(string(subnet.State), subnet.State == types.SubnetStateAvailable, false)
+	}
+	return found, err
+}
+
+// resolveZone picks a zone for a new subnet. One that exists stays where it is.
+func resolveZone(ctx context.Context, j *job[spec.Subnet]) error {
+	index := j.want.ZoneIndex
+	j.want.ZoneIndex = 0
+	if j.have != nil {
+		j.want.Zone = j.have.Spec.Zone
+		return nil
+	}
+	out, err := described(ctx, j.scope, "zones",
+		j.ec2().DescribeAvailabilityZones, &ec2.DescribeAvailabilityZonesInput{Filters: filter("zone-type", "availability-zone")})
+	if err != nil {
+		return err
+	}
+	var zones []string
+	for _, zone := range out.AvailabilityZones {
+		// EKS documents that it cannot place a control plane in these.
+		if !slices.Contains([]string{"use1-az3", "usw1-az2", "cac1-az3"}, val(zone.ZoneId)) {
+			zones = append(zones, val(zone.ZoneName))
+		}
+	}
+	if index >= len(zones) {
+		return fmt.Errorf("%s has only %d zones that EKS can use: lower network.zones", j.region, len(zones))
+	}
+	slices.Sort(zones)
+	j.want.Zone = zones[index]
+	return nil
 }

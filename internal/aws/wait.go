@@ -11,15 +11,14 @@ import (
 )
 
 func (d driver[S]) wait(ctx context.Context, b *batch, w resource.Waiting) (resource.Observed, error) {
-	in := resource.Intent{Want: w.Want, Undo: w.Undo}
 	// The job must be made even if ctx has ended, so that it can be abandoned.
 	brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-	j, err := d.begin(brief, b, in)
+	j, err := d.begin(brief, b, resource.Intent{Want: w.Want, Undo: w.Undo})
 	cancel()
 	if err != nil {
 		return w.Have, err
 	}
-	seen, err := d.poll(ctx, j, in, w)
+	seen, err := d.poll(ctx, j, w)
 	if ctx.Err() == nil || err == nil {
 		return seen, err
 	}
@@ -33,7 +32,7 @@ func (d driver[S]) wait(ctx context.Context, b *batch, w resource.Waiting) (reso
 	return seen, ctx.Err()
 }
 
-func (d driver[S]) poll(ctx context.Context, j *job[S], in resource.Intent, w resource.Waiting) (resource.Observed, error) {
+func (d driver[S]) poll(ctx context.Context, j *job[S], w resource.Waiting) (resource.Observed, error) {
 	var further check[S]
 	if d.watcher != nil {
 		further = d.watcher()
@@ -42,7 +41,7 @@ func (d driver[S]) poll(ctx context.Context, j *job[S], in resource.Intent, w re
 	var spent, absent, stuck time.Duration
 	var told string
 	for last := time.Now(); ; last = time.Now() {
-		seen, err := d.lookAgain(ctx, j, in)
+		seen, err := d.lookAgain(ctx, j)
 		var awaited string
 		switch {
 		case err != nil:
