@@ -18,7 +18,7 @@ func resolveDependencies(drafts []*draft) []error {
 	var errs []error
 	dependents := map[*draft][]*draft{}
 	for _, d := range drafts {
-		for _, text := range strings.FieldsFunc(d.annotations[DependsOnAnnotation], func(r rune) bool { return r == ',' || blank(r) }) {
+		for _, text := range strings.FieldsFunc(d.annotations[DependsOnAnnotation], separator) {
 			target, err := d.resolve(text, byName)
 			if err != nil {
 				errs = append(errs, d.fail(fmt.Errorf("annotation %s: %.200q %w", DependsOnAnnotation, text, err)))

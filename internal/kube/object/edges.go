@@ -139,8 +139,6 @@ func (g *graph) link(n node) {
 	}
 }
 
-const storageClassKind = "StorageClass.storage.k8s.io"
-
 // served puts a Service, and the workloads behind it, before to.
 func (g *graph) served(to resource.ID, service reference, healthy bool) {
 	g.need(to, "Service", service.Namespace, service.Name)

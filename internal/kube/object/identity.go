@@ -58,6 +58,8 @@ func (u *unit) identify(d *draft) error {
 
 func blank(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
 
+func separator(r rune) bool { return r == ',' || blank(r) }
+
 func (d *draft) rename(name string) { d.ID.Name, d.metadata["name"] = name, name }
 
 // suffixed stays within the 63 characters that a Job's name may have.

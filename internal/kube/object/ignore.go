@@ -18,11 +18,8 @@ type IgnoreRule struct {
 	Origin string
 }
 
-// ignoreRule is a rule that has been checked, with its paths in their one
-// printed form.
-type ignoreRule IgnoreRule
-
-func compileRules(rules []IgnoreRule) (checked []ignoreRule, errs []error) {
+// compileRules checks the rules, and puts their paths in their one printed form.
+func compileRules(rules []IgnoreRule) (checked []IgnoreRule, errs []error) {
 	for _, rule := range rules {
 		for _, pattern := range []string{rule.Group, rule.Kind, rule.Namespace, rule.Name} {
 			if _, err := path.Match(pattern, ""); err != nil {
@@ -42,12 +39,12 @@ func compileRules(rules []IgnoreRule) (checked []ignoreRule, errs []error) {
 			paths = append(paths, p.String())
 		}
 		rule.Paths = paths
-		checked = append(checked, ignoreRule(rule))
+		checked = append(checked, rule)
 	}
 	return checked, errs
 }
 
-func (r ignoreRule) matches(id resource.ID) bool {
+func (r IgnoreRule) matches(id resource.ID) bool {
 	fits := func(pattern, value string) bool {
 		ok, _ := path.Match(pattern, value) // compileRules reports a bad pattern
 		return ok || pattern == ""

@@ -44,8 +44,6 @@ type Options struct {
 	Ignore     []IgnoreRule
 	// Health holds rules by kind. The last one that matches applies.
 	Health []HealthRule
-	// FindRefs is Object.FindRefs for every object.
-	FindRefs bool
 }
 
 // HealthRule gives a kind its rule.
@@ -122,7 +120,7 @@ func Resources(objects []Object, o Options) ([]*resource.Resource, []error) {
 // unit is what reading one object must know about the others.
 type unit struct {
 	Options
-	rules   []ignoreRule
+	rules   []IgnoreRule
 	defined map[string]Definition
 }
 
@@ -148,7 +146,7 @@ func (u *unit) read(object Object) ([]*draft, error) {
 }
 
 func (u *unit) draft(object Object) (d *draft, runs schedule, err error) {
-	d = &draft{rendered: object.Body, findRefs: object.FindRefs || u.FindRefs}
+	d = &draft{rendered: object.Body, findRefs: object.FindRefs}
 	d.Origin, d.As, d.Early = object.Origin, u.As, object.Early
 	if d.doc, err = decodeExactly(object.Body); err != nil {
 		return d, runs, err
@@ -219,7 +217,8 @@ func (d *draft) stableBody(body []byte) []byte {
 
 func (d *draft) seal() *resource.Resource {
 	r := d.Resource
-	if r.Body = encode(d.doc); bytes.Equal(r.Body, d.rendered) {
+	r.Body = encode(d.doc)
+	if bytes.Equal(r.Body, d.rendered) {
 		r.Body = d.rendered // both are kept for as long as the unit is
 	}
 	slices.Sort(r.Ignore)

@@ -106,7 +106,8 @@ func TestRandomValuesAreIgnoredAndLeaveTheDigestAlone(t *testing.T) {
 func TestPlaceholdersAreTextInAUsersObject(t *testing.T) {
 	ref := resource.Ref{ID: resource.ID{Provider: resource.AWS, Kind: "VPC", Name: "a"}, Output: "id"}
 	all := objects(t, doc(configMap, "name: a", "data: {a: '"+ref.String()+"'}"))
-	if users, ours := build(t, all, object.Options{})[0], build(t, all, object.Options{FindRefs: true})[0]; users.Refs != nil || len(ours.Refs) != 1 {
+	generated := []object.Object{{Body: all[0].Body, FindRefs: true}}
+	if users, ours := build(t, all, object.Options{})[0], build(t, generated, object.Options{})[0]; users.Refs != nil || len(ours.Refs) != 1 {
 		t.Errorf("got %v and %v", users.Refs, ours.Refs)
 	}
 }

@@ -43,14 +43,9 @@ func (p Path) Field(name string) Path { return p.with(Segment{kind: byField, nam
 // Index returns the path of an element of the list at p.
 func (p Path) Index(i int) Path { return p.with(Segment{kind: byIndex, index: i}) }
 
-// Keyed returns the path of the element of the list at p whose fields have
-// these values. More keys come as name, value, name, value.
-func (p Path) Keyed(key, value string, more ...string) Path {
-	keys := []listKey{{key, value}}
-	for ; len(more) >= 2; more = more[2:] {
-		keys = append(keys, listKey{more[0], more[1]})
-	}
-	return p.with(Segment{kind: byKeys, keys: keys})
+// Keyed returns the path of the element of the list at p whose field key has this value.
+func (p Path) Keyed(key, value string) Path {
+	return p.with(Segment{kind: byKeys, keys: []listKey{{key, value}}})
 }
 
 // String returns the form that ParsePath reads.
@@ -111,7 +106,8 @@ func parsePaths(text string) ([]Path, error) {
 	var paths []Path
 	s := scanner{rest: text}
 	for {
-		if s.rest = strings.TrimLeft(s.rest, separators); s.rest == "" {
+		s.rest = strings.TrimLeft(s.rest, separators)
+		if s.rest == "" {
 			return paths, nil
 		}
 		p, err := s.path()
@@ -229,7 +225,8 @@ func (s *scanner) word() (word string, quoted bool, err error) {
 		word, err = strconv.Unquote(literal)
 		return word, true, err
 	}
-	if word = s.until(endsWord); word == "" {
+	word = s.until(endsWord)
+	if word == "" {
 		return "", false, s.expected("a name or value")
 	}
 	return word, false, nil

@@ -102,7 +102,8 @@ func (r *Redactor) add(value string) {
 	}
 	// A parser quotes the one line of a key or config file that it stumbled on.
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= shortForm {
+		line = strings.TrimSpace(line)
+		if len(line) >= shortForm {
 			r.forms[line] = true
 		}
 	}

@@ -47,7 +47,7 @@ func (d *draft) choice(name string, allowed ...string) (string, error) {
 
 // words returns the lower-case items of an annotation that holds a list.
 func (d *draft) words(name string) []string {
-	return strings.FieldsFunc(strings.ToLower(d.annotations[name]), func(r rune) bool { return r == ',' || blank(r) })
+	return strings.FieldsFunc(strings.ToLower(d.annotations[name]), separator)
 }
 
 func (d *draft) readAnnotations(runs schedule) error {
