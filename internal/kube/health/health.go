@@ -23,11 +23,14 @@ func Of(object *unstructured.Unstructured, rule *resource.HealthRule) resource.H
 	}
 	kind := object.GroupVersionKind().GroupKind()
 	if rule == nil {
-		if Static(kind.Group, kind.Kind) {
-			return ready("")
-		}
 		if judge := judgeOf(kind.String()); judge != nil {
 			return judge(object)
+		}
+		// The other built-in kinds are healthy by existing. That includes an
+		// APIService and an autoscaler, whose conditions tell of a backend or of
+		// metrics that the unit's own workloads answer for, or that it lacks.
+		if _, builtin := kubeobject.BuiltinScope(kind.Group, kind.Kind); builtin {
+			return ready("")
 		}
 		rule = builtinRule(kind.Group, kind.Kind)
 	}
@@ -38,14 +41,6 @@ func Of(object *unstructured.Unstructured, rule *resource.HealthRule) resource.H
 		return byRule(object, *rule)
 	}
 	return byConvention(object)
-}
-
-// Static reports whether an object of this kind is healthy by existing. That
-// includes an APIService and an autoscaler, whose conditions tell of a backend
-// or of metrics that the unit's own workloads answer for, or that it lacks.
-func Static(group, kind string) bool {
-	_, builtin := kubeobject.BuiltinScope(group, kind)
-	return builtin && judgeOf(strings.TrimSuffix(kind+"."+group, ".")) == nil
 }
 
 func ready(message string) resource.Health { return resource.Health{Ready: true, Message: message} }

@@ -51,7 +51,8 @@ func currentRevision(ctx context.Context, client kubernetes.Interface, object *u
 	case "StatefulSet.apps":
 		hash = text(object, "status", "updateRevision")
 	case "DaemonSet.apps":
-		if hash, err = newestHash(ctx, client, object, options); hash == "" {
+		hash, err = newestHash(ctx, client, object, options)
+		if hash == "" {
 			return r, err
 		}
 	}

@@ -30,16 +30,14 @@ var (
 			cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.ParserExpressionSizeLimit(maxExpression),
 			cel.Variable("self", cel.DynType),
 		}
-		for _, name := range topLevelFields() {
+		for _, name := range topLevelFields {
 			options = append(options, cel.Variable(name, cel.DynType))
 		}
 		return cel.NewEnv(options...)
 	})
 )
 
-func topLevelFields() []string {
-	return []string{"apiVersion", "kind", "metadata", "spec", "status", "data"}
-}
+var topLevelFields = []string{"apiVersion", "kind", "metadata", "spec", "status", "data"}
 
 // program is a compiled rule. An expression that was not given is nil.
 type program struct {
@@ -127,7 +125,7 @@ func variables(object *unstructured.Unstructured) map[string]any {
 		fields["metadata"] = map[string]any{"name": object.GetName(), "namespace": object.GetNamespace()}
 	}
 	input := map[string]any{"self": fields}
-	for _, name := range topLevelFields() {
+	for _, name := range topLevelFields {
 		if value, ok := fields[name]; ok {
 			input[name] = value
 		}

@@ -64,15 +64,15 @@ func scaled(rollout judge) judge {
 	}
 }
 
-func count(have, want int64, state string) resource.Health {
+func podsReady(have, want int64) resource.Health {
 	if have < want {
-		return waiting("%d of %d pods %s", have, want, state)
+		return waiting("%d of %d pods ready", have, want)
 	}
 	return ready("")
 }
 
 func allReady(object *unstructured.Unstructured) resource.Health {
-	return count(number(object, "status", "readyReplicas"), replicas(object), "ready")
+	return podsReady(number(object, "status", "readyReplicas"), replicas(object))
 }
 
 func deployment(object *unstructured.Unstructured) resource.Health {
@@ -112,7 +112,7 @@ func statefulSet(object *unstructured.Unstructured) resource.Health {
 
 func daemonSet(object *unstructured.Unstructured) resource.Health {
 	if onDelete(object) && seen(object) {
-		return count(number(object, "status", "numberReady"), number(object, "status", "desiredNumberScheduled"), "ready")
+		return podsReady(number(object, "status", "numberReady"), number(object, "status", "desiredNumberScheduled"))
 	}
 	return byKstatus(object)
 }
