@@ -84,7 +84,6 @@ func versionOf(object metav1.Object) string {
 	return string(object.GetUID()) + "/" + object.GetResourceVersion()
 }
 
-// Get implements journal.Store.
 func (s store) Get(ctx context.Context, name string) ([]byte, string, error) {
 	if !recordName.MatchString(name) {
 		return nil, "", journal.ErrNotFound
@@ -108,7 +107,6 @@ func (s store) Get(ctx context.Context, name string) ([]byte, string, error) {
 	return nil, "", s.fail("reading", name, fmt.Errorf("the server sent a %T", object))
 }
 
-// Put implements journal.Store.
 func (s store) Put(ctx context.Context, name string, data []byte, version string) (string, error) {
 	if !recordName.MatchString(name) {
 		return "", fmt.Errorf("%q cannot be the name of a record", name)
@@ -132,7 +130,6 @@ func (s store) Put(ctx context.Context, name string, data []byte, version string
 	return versionOf(written.(metav1.Object)), nil
 }
 
-// Delete implements journal.Store.
 func (s store) Delete(ctx context.Context, name string) error {
 	if !recordName.MatchString(name) {
 		return nil
@@ -145,7 +142,7 @@ func (s store) Delete(ctx context.Context, name string) error {
 	return nil
 }
 
-// List implements journal.Store. It downloads no record.
+// List downloads no record.
 func (s store) List(ctx context.Context, prefix string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
