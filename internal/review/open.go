@@ -15,8 +15,8 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-// sighting is what a pull request was last planned from.
-type sighting struct {
+// lastPlan is what a pull request was last planned from.
+type lastPlan struct {
 	head, base string
 	at         time.Time
 	live       *liveState
@@ -27,11 +27,13 @@ type sighting struct {
 
 // planAll plans the pull requests whose inputs have changed, one at a time, until superseded.
 func (r *Reviewer) planAll(ctx context.Context, open []forge.Pull, superseded func() bool) {
-	seen := make(map[int]*sighting, len(open))
+	seen := make(map[int]*lastPlan, len(open))
 	for _, p := range open {
-		if seen[p.Number] = r.seen[p.Number]; seen[p.Number] == nil || seen[p.Number].head != p.Head {
-			seen[p.Number] = &sighting{head: p.Head}
+		s := r.seen[p.Number]
+		if s == nil || s.head != p.Head {
+			s = &lastPlan{head: p.Head}
 		}
+		seen[p.Number] = s
 	}
 	r.seen = seen
 	// Someone is waiting for a new head's plan. The others take turns.
@@ -51,7 +53,8 @@ func (r *Reviewer) planAll(ctx context.Context, open []forge.Pull, superseded fu
 			return
 		}
 		s.base, s.at = digest, time.Now()
-		if s.again = s.again || err != nil; s.again {
+		s.again = s.again || err != nil
+		if s.again {
 			s.retry.failed(r.options.Interval, err)
 		} else {
 			s.retry = backoff{}
@@ -74,11 +77,11 @@ func baseDigest(base planner.World) string {
 	return resource.Sum(parts...)
 }
 
-func (r *Reviewer) stale(ctx context.Context, s *sighting, base string) bool {
+func (r *Reviewer) stale(ctx context.Context, s *lastPlan, base string) bool {
 	return s.base != base || s.again && !s.retry.waiting() || s.live != nil && s.live.changed(ctx, r.options.Planner, r.options.State.Snapshot())
 }
 
-func (r *Reviewer) review(ctx context.Context, p forge.Pull, base planner.World, s *sighting) error {
+func (r *Reviewer) review(ctx context.Context, p forge.Pull, base planner.World, s *lastPlan) error {
 	s.again, s.live = false, nil
 	result, err := r.plans.plan(ctx, base, p.Head)
 	if result == nil {

@@ -90,7 +90,7 @@ type Reviewer struct {
 	relist, refollow chan struct{}
 
 	// seen belongs to the goroutine that plans.
-	seen map[int]*sighting
+	seen map[int]*lastPlan
 
 	// mu is held while a pull request is written to, so that a late plan cannot
 	// replace the outcome of its merge.
@@ -105,7 +105,7 @@ type Reviewer struct {
 func New(o Options) *Reviewer {
 	o.Interval, o.Timeout = cmp.Or(o.Interval, DefaultInterval), cmp.Or(o.Timeout, DefaultTimeout)
 	return &Reviewer{
-		options: o, plans: newPlans(o), branch: o.Branch, seen: map[int]*sighting{},
+		options: o, plans: newPlans(o), branch: o.Branch, seen: map[int]*lastPlan{},
 		relist: make(chan struct{}, 1), refollow: make(chan struct{}, 1),
 	}
 }
@@ -193,26 +193,23 @@ func (r *Reviewer) poll(ctx context.Context) ([]forge.Pull, bool) {
 	return planned[:min(len(planned), maxPulls)], true
 }
 
-func (r *Reviewer) list(ctx context.Context) ([]forge.Pull, error) {
-	if err := r.prepare(ctx); err != nil {
-		return nil, err
-	}
-	return r.options.Forge.Open(ctx, r.branch)
-}
-
-// prepare reads what is needed once, and goes on where it failed before.
-func (r *Reviewer) prepare(ctx context.Context) (err error) {
+// list returns the open pull requests. It first reads what is needed once, and
+// goes on where it failed before.
+func (r *Reviewer) list(ctx context.Context) (open []forge.Pull, err error) {
 	if r.branch == "" {
 		head, err := r.options.Repo.Head(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		r.branch = head.Branch
 	}
 	if r.records == nil {
 		r.records, err = openRecords(ctx, r.options.Store, r.options.Log)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return err
+	return r.options.Forge.Open(ctx, r.branch)
 }
 
 // backoff spaces out the tries of something that keeps failing.

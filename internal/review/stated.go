@@ -49,7 +49,8 @@ func statedChanges(before, after *resource.Resource) []api.Change {
 		c := api.Change{Path: d.Path.String(), Sensitive: isSecretData(after.ID, d.Path) || overlaps(sensitive, d.Path)}
 		if !c.Sensitive {
 			c.From, _ = stated(d.From, false)
-			if c.To, c.Unknown = stated(d.To, before == nil); c.Unknown {
+			c.To, c.Unknown = stated(d.To, before == nil)
+			if c.Unknown {
 				c.To = nil
 			}
 		}
@@ -64,7 +65,7 @@ func identity() []string {
 }
 
 // stated encodes a value, and reports whether it has a reference in it.
-func stated[Value any](value Value, brief bool) (json.RawMessage, bool) {
+func stated(value any, brief bool) (json.RawMessage, bool) {
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
