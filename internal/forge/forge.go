@@ -273,6 +273,14 @@ func allPages[Item any](read func(page int) ([]Item, int, error)) ([]Item, error
 	return all, nil
 }
 
+func pullsOf[Theirs any](list []Theirs, convert func(Theirs) Pull) []Pull {
+	pulls := make([]Pull, len(list))
+	for i, p := range list {
+		pulls[i] = convert(p)
+	}
+	return pulls
+}
+
 // following returns the page to read next. An ETag covers a page's items and not
 // its links, so a full page that was the last may have a successor by now.
 func following(page, linked, items int) int {

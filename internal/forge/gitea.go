@@ -29,11 +29,7 @@ func (g *gitea) open(ctx context.Context, _ string, page int) ([]Pull, int, erro
 	if err != nil {
 		return nil, 0, err
 	}
-	pulls := make([]Pull, len(list))
-	for i, p := range list {
-		pulls[i] = giteaPull(p)
-	}
-	return pulls, resp.NextPage, nil
+	return pullsOf(list, giteaPull), resp.NextPage, nil
 }
 
 func (g *gitea) pull(ctx context.Context, number int) (Pull, error) {

@@ -39,11 +39,7 @@ func (g *github) open(ctx context.Context, branch string, page int) ([]Pull, int
 	if err != nil {
 		return nil, 0, err
 	}
-	pulls := make([]Pull, len(list))
-	for i, p := range list {
-		pulls[i] = githubPull(p)
-	}
-	return pulls, following(page, resp.NextPage, len(list)), nil
+	return pullsOf(list, githubPull), following(page, resp.NextPage, len(list)), nil
 }
 
 func (g *github) pull(ctx context.Context, number int) (Pull, error) {

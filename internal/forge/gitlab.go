@@ -30,11 +30,7 @@ func (g *gitlab) open(ctx context.Context, branch string, page int) ([]Pull, int
 	if err != nil {
 		return nil, 0, err
 	}
-	pulls := make([]Pull, len(list))
-	for i, m := range list {
-		pulls[i] = gitlabPull(m)
-	}
-	return pulls, following(page, int(resp.NextPage), len(list)), nil
+	return pullsOf(list, gitlabPull), following(page, int(resp.NextPage), len(list)), nil
 }
 
 func (g *gitlab) pull(ctx context.Context, number int) (Pull, error) {
