@@ -130,11 +130,10 @@ func kubernetesEvent(agent string, e api.Event, namespace string) *corev1.Event 
 	if isRemark(e) {
 		reason, message = string(e.Status.Reason), string(e.Unit)+": "+e.Status.Message
 	}
-	if e.Kind == warning {
+	if e.Kind == warning || failure(e) {
 		severity = corev1.EventTypeWarning
 	}
 	if failure(e) {
-		severity = corev1.EventTypeWarning
 		if owners := e.Status.Info.Owners; len(owners) > 0 {
 			message += "; owners: " + strings.Join(owners, ", ")
 		}

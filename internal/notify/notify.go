@@ -191,18 +191,11 @@ func gather(events []api.Event, queue <-chan api.Event, until time.Time) []api.E
 	}
 }
 
-// fill adds the events that are already waiting, up to size.
+// fill adds the events that are already waiting, up to size. It never waits for
+// long, because Notify takes an event out only to put another in.
 func fill(events []api.Event, queue <-chan api.Event, size int) []api.Event {
-	for len(events) < size {
-		select {
-		case e, ok := <-queue:
-			if !ok {
-				return events
-			}
-			events = append(events, e)
-		default:
-			return events
-		}
+	for len(events) < size && len(queue) > 0 {
+		events = append(events, <-queue)
 	}
 	return events
 }
@@ -214,8 +207,8 @@ func deliver(ctx context.Context, sink Sink, events []api.Event) error {
 		one, cancel := context.WithTimeout(ctx, sendTimeout)
 		err := sink.send(one, events)
 		cancel()
-		var again retryable
-		if !errors.As(err, &again) || try == maxTries {
+		again, ok := errors.AsType[retryable](err)
+		if !ok || try == maxTries {
 			return err
 		}
 		pause := resource.Backoff(try+4, maxPause) // about a second at first

@@ -2,7 +2,6 @@ package notify
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -32,11 +31,7 @@ func Slack(agent, file string) (Sink, error) {
 		for _, e := range events {
 			sections = append(sections, slackText(agent, e))
 		}
-		body, err := json.Marshal(slackMessage{Text: strings.Join(sections, "\n\n")})
-		if err != nil {
-			return err
-		}
-		return to.post(ctx, body)
+		return to.post(ctx, slackMessage{Text: strings.Join(sections, "\n\n")})
 	}}, err
 }
 

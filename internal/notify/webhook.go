@@ -1,13 +1,113 @@
 package notify
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/httpclient"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
+
+// An endpoint is a URL in a file. Such a URL is a credential, and some services
+// put that in the host name, so no error quotes any part of it.
+type endpoint struct {
+	file   string
+	client *http.Client
+}
+
+func newEndpoint(file string) (endpoint, error) {
+	transport, err := httpclient.NewTransport(httpclient.Options{})
+	if err != nil {
+		return endpoint{}, err
+	}
+	// Following a redirect would turn the POST into a GET that seems to succeed.
+	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	e := endpoint{file, client}
+	_, err = e.url()
+	return e, err
+}
+
+// url reads the file for each message, so that a rotation needs no restart.
+func (e endpoint) url() (string, error) {
+	data, err := yamldoc.ReadText(e.file)
+	if err != nil {
+		return "", fmt.Errorf("reading the URL to notify: %w", err)
+	}
+	text := strings.TrimSpace(string(data))
+	if !webAddress(text) {
+		return "", fmt.Errorf("%s: want one http or https URL and nothing else", e.file)
+	}
+	return text, nil
+}
+
+func webAddress(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && !strings.ContainsFunc(text, unicode.IsSpace)
+}
+
+func (e endpoint) post(ctx context.Context, message any) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	address, err := e.url()
+	if err != nil {
+		return retryable{error: err} // it may be in the middle of a rotation
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return fmt.Errorf("%s: the URL cannot be requested", e.file)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", "windlass")
+	resp, err := e.client.Do(req)
+	if err != nil {
+		return retryable{error: fmt.Errorf("posting to the URL in %s: %s", e.file, cause(err))}
+	}
+	defer resp.Body.Close()
+	_, _ = io.CopyN(io.Discard, resp.Body, 4<<10) // only so that the connection is used again
+
+	code := resp.StatusCode
+	if code/100 == 2 {
+		return nil
+	}
+	err = fmt.Errorf("the URL in %s answered %d %s", e.file, code, http.StatusText(code))
+	if code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
+		return retryable{err, httpclient.RetryAfter(resp.Header)}
+	}
+	return err
+}
+
+// cause names the kind of a transport error, whose own text has the address.
+func cause(err error) string {
+	var errno syscall.Errno
+	var network net.Error
+	switch {
+	case errors.As(err, new(*net.DNSError)):
+		return "its host name does not resolve"
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return "its certificate is not trusted"
+	case errors.As(err, &network) && network.Timeout():
+		return "no answer in time"
+	case errors.As(err, &errno):
+		return errno.Error()
+	}
+	return "the connection failed"
+}
 
 // notice is the body of a generic webhook. It may gain fields.
 type notice struct {
@@ -36,15 +136,11 @@ func Webhook(agent, file string) (Sink, error) {
 	return Sink{name: "webhook", batch: 1, wants: news, send: func(ctx context.Context, events []api.Event) error {
 		e := events[0]
 		u := e.Status
-		body, err := json.Marshal(notice{
+		return to.post(ctx, notice{
 			Version: 1, ID: idOf(agent, e), Agent: agent, Kind: e.Kind, Time: e.Time.UTC(), Unit: e.Unit, Cluster: u.Cluster,
 			Revision: e.Revision, State: u.State, Was: e.Was, Reason: string(u.Reason), Message: u.Message,
 			Evidence: u.Evidence, Drift: u.Drift, Owners: u.Info.Owners, Links: u.Info.Links,
 		})
-		if err != nil {
-			return err
-		}
-		return to.post(ctx, body)
 	}}, err
 }
 
