@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/windlass-cd/windlass/internal/api"
+	"github.com/windlass-cd/windlass/internal/report"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 // Metrics turns what the agent reports into Prometheus metrics. No method blocks.
 type Metrics struct {
 	registry *prometheus.Registry
-	latest   *latestStatus
+	latest   atomic.Pointer[api.Status]
 
 	leader, lastPoll                                  prometheus.Gauge
 	rollbacks, healed                                 prometheus.Counter
@@ -39,10 +41,10 @@ type Metrics struct {
 
 // NewMetrics labels every metric of Windlass with the agent's name.
 func NewMetrics(agent, version string) *Metrics {
-	m := &Metrics{registry: prometheus.NewRegistry(), latest: newLatestStatus(), arrived: map[string]time.Time{}, clusters: map[string]bool{}}
+	m := &Metrics{registry: prometheus.NewRegistry(), arrived: map[string]time.Time{}, clusters: map[string]bool{}}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	own := prometheus.WrapRegistererWith(prometheus.Labels{"agent": agent}, m.registry)
-	own.MustRegister(m.latest)
+	own.MustRegister(prometheus.CollectorFunc(m.collectStatus))
 	add := promauto.With(own)
 	// Known outcomes start at zero, or increase() would miss the first of each.
 	outcomes := func(name, help string, known ...string) *prometheus.CounterVec {
@@ -72,6 +74,42 @@ func NewMetrics(agent, version string) *Metrics {
 	m.notifications = add.NewCounterVec(prometheus.CounterOpts{Name: "windlass_notifications_total",
 		Help: "Events that were sent, given up on, or dropped from a full queue."}, []string{"sink", "outcome"})
 	return m
+}
+
+var (
+	unitsDesc  = prometheus.NewDesc("windlass_units", "Units in each state.", []string{"state"}, nil)
+	unitDesc   = prometheus.NewDesc("windlass_unit_state", "1 for the state that a unit is in.", []string{"unit", "state"}, nil)
+	driftDesc  = prometheus.NewDesc("windlass_drift_open", "Changes made outside git that are left in place.", []string{"outcome"}, nil)
+	errorsDesc = prometheus.NewDesc("windlass_status_errors", "Errors that belong to no unit, such as an unverified commit or a refused status push.", nil, nil)
+)
+
+// collectStatus derives gauges from the status at each scrape, so that a unit
+// that is gone, or a state that it has left, leaves no series behind.
+func (m *Metrics) collectStatus(out chan<- prometheus.Metric) {
+	s := m.latest.Load()
+	if s == nil {
+		return
+	}
+	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	states, drift := map[api.State]int{}, map[api.DriftOutcome]int{}
+	for _, u := range s.Units {
+		states[u.State]++
+		for _, d := range u.Drift {
+			drift[d.Outcome]++
+		}
+	}
+	for _, state := range api.States() {
+		gauge(unitsDesc, states[state], string(state))
+	}
+	for _, outcome := range []api.DriftOutcome{api.Reported, api.Fight} {
+		gauge(driftDesc, drift[outcome], string(outcome))
+	}
+	for _, id := range report.WorstFirst(s)[:min(len(s.Units), maxUnitSeries)] {
+		gauge(unitDesc, 1, label(string(id)), string(s.Units[id].State))
+	}
+	gauge(errorsDesc, len(s.Errors))
 }
 
 // SetLeader says whether this replica acts. One that stops forgets the status,
@@ -133,7 +171,8 @@ func (m *Metrics) arrival(commit string, at time.Time) {
 		return
 	}
 	m.arrived[commit] = at
-	if m.revisions = append(m.revisions, commit); len(m.revisions) > maxRevisions {
+	m.revisions = append(m.revisions, commit)
+	if len(m.revisions) > maxRevisions {
 		delete(m.arrived, m.revisions[0])
 		m.revisions = m.revisions[1:]
 	}

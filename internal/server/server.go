@@ -5,7 +5,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
 	"net"
 	"net/http"
@@ -77,12 +76,8 @@ func loopbackOnly(next http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func answer(w http.ResponseWriter, code int, text string) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(code)
-	fmt.Fprintln(w, text)
-}
+// answer writes a line of plain text, which http.Error does for any code.
+func answer(w http.ResponseWriter, code int, text string) { http.Error(w, text, code) }
 
 // Serve answers on listener until ctx ends, and gives open requests a moment to finish.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, logger zerolog.Logger) error {

@@ -30,7 +30,8 @@ func readSecrets(file string) ([]string, error) {
 	}
 	var secrets []string
 	for line := range strings.Lines(string(data)) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			secrets = append(secrets, line)
 		}
 	}
