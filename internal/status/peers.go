@@ -39,7 +39,8 @@ func (p *Publisher) Peers(ctx context.Context) (map[string]*api.Status, error) {
 			continue
 		}
 		if entry, err := branch.Stat(folder.Name + "/status.json"); err == nil && entry.Size <= maxStatusBytes {
-			if total += entry.Size; total > maxPeerBytes {
+			total += entry.Size
+			if total > maxPeerBytes {
 				return nil, fmt.Errorf("the other agents' status on %s exceeds the limit of %d MiB", p.options.Branch, maxPeerBytes>>20)
 			}
 		}
