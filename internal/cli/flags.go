@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/control"
@@ -78,10 +78,8 @@ func addFormat(cmd *cobra.Command, formats ...string) *string {
 	return &format
 }
 
-var dnsLabel = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-
 func checkLabel(s string) error {
-	if !dnsLabel.MatchString(s) {
+	if len(validation.IsDNS1123Label(s)) > 0 {
 		return errors.New("want at most 63 lower-case letters, digits and dashes, with no dash at either end")
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -103,7 +102,6 @@ func declaredOnAWS(layout *layoutFlags, name string, dir []string) (*manifest.AW
 	case len(found) == 1:
 		return found[0].Spec.AWS, nil
 	}
-	slices.Sort(names)
 	if nearest := manifest.Nearest(name, names); nearest != "" {
 		return nil, fmt.Errorf("the work tree has no Cluster %q (did you mean %q?)", name, nearest)
 	}

@@ -17,10 +17,7 @@ const masked = "(sensitive)"
 // written lists the resources that a unit declares, without those that it only
 // requires, counts, or creates if they are missing.
 func written(u *resource.Unit) (out []*resource.Resource) {
-	if u.Content == nil {
-		return nil
-	}
-	for _, r := range u.Content.Resources {
+	for _, r := range u.Content.All() {
 		if r.Use == resource.Managed {
 			out = append(out, r)
 		}

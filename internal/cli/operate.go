@@ -18,22 +18,17 @@ import (
 	"github.com/windlass-cd/windlass/internal/report"
 )
 
-// operation is what sets one operator's command apart from the others.
-type operation struct {
-	verb api.Verb
-	// done starts the line that confirms it.
-	done string
-	// prepare, if not nil, completes the request from flags, and shows or asks
-	// what the operator must see before it is sent.
-	prepare func(ctx context.Context, s *api.Status, r *api.Request) error
-}
+// prepareFunc completes a request from flags, and shows or asks what the operator
+// must see before it is sent.
+type prepareFunc func(ctx context.Context, s *api.Status, r *api.Request) error
 
-// operate makes cmd send a request to the agent.
-func (c *cli) operate(cmd *cobra.Command, op operation) *clusterFlags {
+// operate makes cmd send a request to the agent. done starts the line that
+// confirms it, and prepare may be nil.
+func (c *cli) operate(cmd *cobra.Command, verb api.Verb, done string, prepare prepareFunc) *clusterFlags {
 	var cluster clusterFlags
 	cluster.add(cmd)
 	cmd.GroupID = groupOperator
-	cmd.ValidArgsFunction = cluster.completeUnits(op.verb)
+	cmd.ValidArgsFunction = cluster.completeUnits(verb)
 	if cmd.Args == nil {
 		cmd.Args = takes(1, 1)
 	}
@@ -46,12 +41,12 @@ func (c *cli) operate(cmd *cobra.Command, op operation) *clusterFlags {
 		if err != nil {
 			return err
 		}
-		r := api.Request{Verb: op.verb, By: userName()}
+		r := api.Request{Verb: verb, By: userName()}
 		if len(args) > 0 {
 			r.Unit = args[0]
 		}
-		if op.prepare != nil {
-			if err := op.prepare(cmd.Context(), s, &r); err != nil {
+		if prepare != nil {
+			if err := prepare(cmd.Context(), s, &r); err != nil {
 				return err
 			}
 		}
@@ -64,7 +59,7 @@ func (c *cli) operate(cmd *cobra.Command, op operation) *clusterFlags {
 		case r.Verb == api.VerbPause && r.Unit == control.All:
 			return c.print("Paused every unit. New units start paused, until `resume --all`.\n")
 		}
-		return c.print(op.done + " " + report.Line(r.Unit) + ".\n")
+		return c.print(done + " " + report.Line(r.Unit) + ".\n")
 	}
 	return &cluster
 }
@@ -117,7 +112,7 @@ approval names the plan's digest, so it covers no other plan, and only once.`,
 	}
 	cmd.Flags().StringVar(&digest, "digest", "", "approve the plan with this digest, without asking")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve whatever plan is waiting, without asking")
-	c.operate(cmd, operation{api.VerbApprove, "Approved", func(ctx context.Context, s *api.Status, r *api.Request) error {
+	c.operate(cmd, api.VerbApprove, "Approved", func(ctx context.Context, s *api.Status, r *api.Request) error {
 		if cmd.Flags().Changed("digest") {
 			r.Digest = digest
 			return nil
@@ -131,7 +126,7 @@ approval names the plan's digest, so it covers no other plan, and only once.`,
 			return err
 		}
 		return c.confirm(ctx, "Approve this plan?", "--digest "+report.ShellWord(r.Digest)+" or --yes")
-	}})
+	})
 	return cmd
 }
 
@@ -142,7 +137,7 @@ func (c *cli) retryCommand() *cobra.Command {
 		Long:    "Content that failed is held until it changes. Retry applies it again as it is,\nfor when the cause lay outside git.",
 		Example: "  # The image has been pushed by now\n  windlass retry app/staging/orders",
 	}
-	c.operate(cmd, operation{api.VerbRetry, "Retrying", nil})
+	c.operate(cmd, api.VerbRetry, "Retrying", nil)
 	return cmd
 }
 
@@ -153,7 +148,7 @@ func (c *cli) promoteCommand() *cobra.Command {
 		Long:    "Let the content that a unit is waiting with go ahead of its dependencies and its\nsoak. Later content waits as usual.",
 		Example: "  # Ship a fix without waiting for staging\n  windlass promote app/prod/orders",
 	}
-	c.operate(cmd, operation{api.VerbPromote, "Promoted", nil})
+	c.operate(cmd, api.VerbPromote, "Promoted", nil)
 	return cmd
 }
 
@@ -166,7 +161,7 @@ func (c *cli) rollbackCommand() *cobra.Command {
 		Example: "  windlass rollback app/prod/orders\n  windlass rollback app/prod/orders --to 4e1d9c2",
 	}
 	cmd.Flags().StringVar(&to, "to", "", "`REV` of the good content (default: the one before the current)")
-	cluster := c.operate(cmd, operation{api.VerbRollback, "Rolling back", func(_ context.Context, s *api.Status, r *api.Request) error {
+	cluster := c.operate(cmd, api.VerbRollback, "Rolling back", func(_ context.Context, s *api.Status, r *api.Request) error {
 		if _, err := control.FindUnit(s, r.Unit); err != nil || !cmd.Flags().Changed("to") {
 			return err
 		}
@@ -176,7 +171,7 @@ func (c *cli) rollbackCommand() *cobra.Command {
 		}
 		r.To, err = control.GoodCommit(s, r.Unit, commit, to)
 		return err
-	}})
+	})
 	completeFlag(cmd, "to", func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		u := cluster.statusForCompletion(cmd).Units[api.UnitID(strings.Join(args, ""))]
 		return control.GoodCommits(u), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
@@ -209,10 +204,10 @@ func (c *cli) pauseCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "pause every unit")
 	cmd.Flags().StringVar(&reason, "reason", "", "why; status shows it")
-	c.operate(cmd, operation{api.VerbPause, "Paused", func(_ context.Context, _ *api.Status, r *api.Request) error {
+	c.operate(cmd, api.VerbPause, "Paused", func(_ context.Context, _ *api.Status, r *api.Request) error {
 		r.Reason = reason
 		return applyAll(r, all)
-	}})
+	})
 	return cmd
 }
 
@@ -230,7 +225,7 @@ func (c *cli) resumeCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "resume every unit")
 	cmd.Flags().BoolVar(&onChange, "on-change", false, "stay paused until the unit gets new content")
-	c.operate(cmd, operation{api.VerbResume, "Resuming", func(_ context.Context, s *api.Status, r *api.Request) error {
+	c.operate(cmd, api.VerbResume, "Resuming", func(_ context.Context, s *api.Status, r *api.Request) error {
 		r.OnChange = onChange
 		if err := applyAll(r, all); err != nil {
 			return err
@@ -245,7 +240,7 @@ func (c *cli) resumeCommand() *cobra.Command {
 			return c.print(report.PlanText(plan, c.style()) + "\n")
 		}
 		return nil
-	}})
+	})
 	return cmd
 }
 
@@ -259,13 +254,13 @@ func (c *cli) forgetCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	force := cmd.Flags().Bool("force", false, "finish even if the agent's label cannot be removed from some objects")
-	c.operate(cmd, operation{api.VerbForget, "Forgetting", func(ctx context.Context, s *api.Status, r *api.Request) error {
+	c.operate(cmd, api.VerbForget, "Forgetting", func(ctx context.Context, s *api.Status, r *api.Request) error {
 		r.Force = *force
 		if _, err := control.FindUnit(s, r.Unit); err != nil || yes {
 			return err
 		}
 		return c.confirm(ctx, "Leave the objects of "+r.Unit+" in place, and stop managing them?", "--yes")
-	}})
+	})
 	return cmd
 }
 

@@ -47,8 +47,8 @@ func (c *cli) colored(w io.Writer) bool {
 	return os.Getenv("NO_COLOR") == "" && drawable(w)
 }
 
-func isTerminal[Stream any](stream Stream) bool {
-	f, ok := any(stream).(*os.File)
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
