@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
@@ -171,6 +172,31 @@ func TestKnownHosts(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSSHDownloadEndsWithItsContext(t *testing.T) {
+	s, _ := serve(t, gitserver.Options{SSH: true})
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer silent.Close()
+	auth, commit := Auth{SSHKeyFile: s.KeyFile, KnownHostsFile: s.KnownHostsFile}, strings.Repeat("a", 40)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	fails(t, follow(t, Options{URL: "ssh://" + silent.Addr().String() + "/r", Auth: auth}).Fetch(ctx, commit), context.DeadlineExceeded)
+}
+
+func TestSSHDownloadFailsAsAPollDoes(t *testing.T) {
+	s, _ := serve(t, gitserver.Options{SSH: true})
+	other := gitserver.New(t, gitserver.Options{SSH: true})
+	fetch := func(name, key, knownHosts string) error {
+		options := Options{URL: s.SSHURL(name), Auth: Auth{SSHKeyFile: key, KnownHostsFile: knownHosts}}
+		return follow(t, options).Fetch(t.Context(), strings.Repeat("a", 40))
+	}
+	fails(t, fetch("none", s.KeyFile, s.KnownHostsFile), ErrNoRepository)
+	fails(t, fetch("repo", other.KeyFile, s.KnownHostsFile), ErrCredential, "SHA256:")
+	fails(t, fetch("repo", s.KeyFile, other.KnownHostsFile), ErrHostKey, "is not in")
+	s.SetDown(true)
+	fails(t, fetch("repo", s.KeyFile, s.KnownHostsFile), ErrUnreachable)
 }
 
 func TestSSHKeySources(t *testing.T) {

@@ -6,25 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"github.com/windlass-cd/windlass/internal/resource"
-	"github.com/windlass-cd/windlass/internal/source/gitdb"
 	"github.com/windlass-cd/windlass/internal/source/remote"
+	"github.com/windlass-cd/windlass/internal/source/store"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
-const (
-	committer = "Windlass <windlass@windlass.invalid>"
-	// maxRaces is how often a push may lose to another writer before it gives up.
-	maxRaces = 20
-)
+// maxRaces is how often a push may lose to another writer before it gives up.
+const maxRaces = 20
 
 // Change is what to do to a branch's files. Deletes come first.
 type Change struct {
@@ -67,7 +64,7 @@ func (r *Repo) fetchRef(ctx context.Context, ref string) (id plumbing.Hash, err 
 			return nil, nil
 		}
 		return map[string]plumbing.Hash{ref: id}, nil
-	})
+	}, ref)
 	return id, err
 }
 
@@ -120,7 +117,7 @@ func (r *Repo) writeRef(ctx context.Context, ref, message string, build func(tre
 			return Written{Commit: commit.String(), Changed: true}, err
 		}
 		tried = parent
-		if err := resource.Sleep(ctx, rand.N(50*time.Millisecond<<min(attempt, 5))); err != nil {
+		if err := resource.Sleep(ctx, resource.Backoff(attempt, 1600*time.Millisecond)); err != nil {
 			return Written{}, err
 		}
 	}
@@ -131,9 +128,9 @@ func contended(refusal *RefusedError) bool {
 }
 
 // commitChange returns parent itself if there is nothing to commit.
-func (r *Repo) commitChange(parent plumbing.Hash, message string, build func(tree.Tree) (Change, error)) (plumbing.Hash, []gitdb.Object, error) {
+func (r *Repo) commitChange(parent plumbing.Hash, message string, build func(tree.Tree) (Change, error)) (plumbing.Hash, map[plumbing.Hash]store.Object, error) {
 	v := r.view(parent)
-	before, parentLine := gitdb.Object{Type: plumbing.TreeObject}.ID(), ""
+	before, commit := encodeEntries(nil).Hash(), object.Commit{}
 	current, root := tree.Map(nil), plumbing.ZeroHash
 	if !parent.IsZero() {
 		n, err := v.node(parent)
@@ -142,7 +139,7 @@ func (r *Repo) commitChange(parent plumbing.Hash, message string, build func(tre
 		}
 		// A view of its own, because build may keep the Tree while v changes.
 		before, root, current = n.tree, n.tree, r.view(parent).tree(n.tree)
-		parentLine = "parent " + parent.String() + "\n"
+		commit.ParentHashes = []plumbing.Hash{parent}
 	}
 	change, err := build(current)
 	if err != nil {
@@ -156,14 +153,17 @@ func (r *Repo) commitChange(parent plumbing.Hash, message string, build func(tre
 	if err != nil {
 		return parent, nil, err
 	}
-	after := v.root(edited)
-	if after == before {
+	if commit.TreeHash = v.root(edited); commit.TreeHash == before {
 		return parent, nil, nil
 	}
-	message = strings.TrimSpace(strings.ReplaceAll(cmp.Or(change.Message, message), "\x00", ""))
-	who := fmt.Sprintf("%s %d +0000", committer, time.Now().Unix())
-	commit := v.make(plumbing.CommitObject, fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n", after, parentLine, who, who, message))
-	return commit, slices.Collect(maps.Values(v.made)), nil
+	commit.Message = strings.TrimSpace(strings.ReplaceAll(cmp.Or(change.Message, message), "\x00", "")) + "\n"
+	commit.Author = object.Signature{Name: "Windlass", Email: "windlass@windlass.invalid", When: time.Now().UTC()}
+	commit.Committer = commit.Author
+	encoded := &plumbing.MemoryObject{}
+	if err := commit.Encode(encoded); err != nil {
+		return parent, nil, err
+	}
+	return v.make(encoded), v.made, nil
 }
 
 // edit puts an entry, or with the zero entry nothing, at a path.
@@ -182,7 +182,7 @@ func (v view) edits(change Change) (edits []edit, err error) {
 			if len(change.Write[name]) > tree.MaxFileSize {
 				return nil, fmt.Errorf("%s %w", name, tree.ErrTooLarge)
 			}
-			e.entry = entry{filemode.Regular, v.make(plumbing.BlobObject, change.Write[name])}
+			e.entry = entry{filemode.Regular, v.make(store.NewObject(plumbing.BlobObject, change.Write[name]))}
 		}
 		edits = append(edits, e)
 	}

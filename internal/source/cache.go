@@ -1,11 +1,13 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -18,8 +20,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/rs/zerolog"
 
-	"github.com/windlass-cd/windlass/internal/source/gitdb"
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/remote"
+	"github.com/windlass-cd/windlass/internal/source/store"
 )
 
 const (
@@ -27,24 +30,29 @@ const (
 	maxTips = 64
 	// maxRewind is how far back a force-push may reach and still be fetched cheaply.
 	maxRewind = 1024
+	// maxPause is the longest wait before a pack that could not be stored is asked for again.
+	maxPause = 5 * time.Minute
 )
 
 // cache is the origin of a repository on a server.
 type cache struct {
 	repo      *Repo
 	remote    *remote.Remote
-	objects   *Objects
-	db        *gitdb.DB
+	store     *store.Store
 	dir       string
 	temporary bool
 	log       zerolog.Logger
 
-	// life is the context of repairs, which reads start and which have no other.
+	// life is the context of repairs and of pruning, which have no other.
 	life context.Context
 	end  context.CancelFunc
 
-	mu   sync.Mutex
-	tips []tip // newest first
+	mu sync.Mutex
+	// unstored has the downloads that could not be stored.
+	unstored map[attempt]*failure
+	// nextPrune is the earliest time for another try at pruning.
+	nextPrune time.Time
+	pruning   sync.WaitGroup
 
 	repairing sync.Mutex
 	// failed keeps a thousand reads from each waiting for a server that is down.
@@ -58,9 +66,15 @@ type tip struct {
 	id  plumbing.Hash
 }
 
+type attempt struct {
+	ref   string
+	clone bool
+}
+
 type failure struct {
 	err   error
 	until time.Time
+	count int
 }
 
 func (f *failure) current() error {
@@ -70,12 +84,13 @@ func (f *failure) current() error {
 	return f.err
 }
 
-func openCache(repo *Repo, address remote.Address, options Options) (*cache, error) {
+// openCache makes a cache the origin of repo.
+func openCache(repo *Repo, address remote.Address, options Options) error {
 	server, err := remote.New(address, options.Auth, options.Timeout)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c := &cache{repo: repo, remote: server, temporary: options.CacheDir == "", log: options.Log}
+	c := &cache{repo: repo, remote: server, temporary: options.CacheDir == "", log: options.Log, unstored: map[attempt]*failure{}}
 	if c.temporary {
 		c.dir, err = os.MkdirTemp("", "windlass-git-")
 	} else {
@@ -83,91 +98,127 @@ func openCache(repo *Repo, address remote.Address, options Options) (*cache, err
 		c.dir = filepath.Join(options.CacheDir, fmt.Sprintf("%x.git", sum[:10]))
 	}
 	if err == nil {
-		if c.db, err = gitdb.OpenCache(filepath.Join(c.dir, "objects")); err != nil && os.RemoveAll(c.dir) == nil {
-			c.db, err = gitdb.OpenCache(filepath.Join(c.dir, "objects"))
+		if c.store, err = store.OpenCache(filepath.Join(c.dir, "objects")); err != nil && os.RemoveAll(c.dir) == nil {
+			c.store, err = store.OpenCache(filepath.Join(c.dir, "objects"))
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot create the git cache; set --cache-dir to a writable folder: %w", err)
+		return fmt.Errorf("cannot create the git cache; set --cache-dir to a writable folder: %w", err)
 	}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.objects = newObjects(c.db)
-	c.objects.repair = c.repair
-	saved, _ := os.ReadFile(filepath.Join(c.dir, "tips")) // Without it the next fetch is only larger.
-	for line := range strings.Lines(string(saved)) {
-		if id, ref, ok := strings.Cut(strings.TrimSpace(line), " "); ok && len(c.tips) < maxTips {
-			c.tips = append(c.tips, tip{ref, plumbing.NewHash(id)})
-		}
-	}
-	return c, nil
+	repo.origin, repo.Objects = c, newObjects(c.store)
+	repo.repair = c.repair
+	return nil
 }
 
 func (c *cache) close() {
+	c.mu.Lock()
 	c.end()
+	c.mu.Unlock()
+	c.pruning.Wait()
 	c.repairing.Lock()
 	defer c.repairing.Unlock()
 	c.remote.Close()
-	c.db.Close()
+	c.store.Close()
 	if c.temporary {
 		_ = os.RemoveAll(c.dir)
 	}
 }
 
-func (c *cache) list(ctx context.Context) (refs remote.Refs, err error) {
-	err = c.remote.Download(ctx, func(s *remote.Session) error {
-		refs = s.Refs
+func (c *cache) list(ctx context.Context, prefixes ...string) (remote.Refs, error) {
+	refs, err := c.remote.List(ctx, prefixes...)
+	if err == nil {
 		c.failed.Store(nil)
-		return nil
-	})
+	}
 	return refs, err
 }
 
-func (c *cache) fetch(ctx context.Context, choose chooser) error {
+func (c *cache) fetch(ctx context.Context, choose chooser, prefixes ...string) error {
+	// A download starts with the list of all refs, so find out first whether one is needed.
+	if len(prefixes) > 0 {
+		refs, err := c.list(ctx, append(prefixes, c.repo.followedName())...)
+		if err != nil {
+			return err
+		}
+		if wanted, err := choose(refs); err == nil && len(c.missing(wanted)) == 0 {
+			c.remember(wanted, c.repo.tip(refs))
+			return nil
+		}
+	}
 	for {
-		err := c.remote.Download(ctx, func(s *remote.Session) error {
+		err := c.remote.Download(ctx, func(d *remote.Download) error {
 			c.failed.Store(nil)
-			wanted, err := choose(s.Refs)
+			wanted, err := choose(d.Refs)
 			if err != nil {
 				return err
 			}
-			epoch, followed := c.db.Epoch(), c.repo.tip(s.Refs)
-			if wants := slices.DeleteFunc(distinct(wanted), c.db.Has); len(wants) > 0 {
-				haves := c.haves(followed, wanted)
-				if err := c.db.Add(epoch, func(w io.Writer) error { return s.Fetch(wants, haves, w) }); err != nil {
+			followed := c.repo.tip(d.Refs)
+			if wants := c.missing(wanted); len(wants) > 0 {
+				epoch, haves := c.store.Epoch(), c.haves(followed, wanted)
+				add := func(download func(io.Writer) error) error { return c.store.Add(epoch, download) }
+				if err := c.download(d, wanted, wants, haves, add); err != nil {
 					return err
 				}
+				defer c.pruneIfDue()
 			}
 			c.remember(wanted, followed)
 			return nil
 		})
-		if !errors.Is(err, gitdb.ErrReplaced) {
+		if !errors.Is(err, store.ErrReplaced) {
 			return err
 		}
 	}
 }
 
-func distinct(refs map[string]plumbing.Hash) []plumbing.Hash {
-	ids := slices.Collect(maps.Values(refs))
-	plumbing.HashesSort(ids)
-	return slices.Compact(ids)
+// download has keep store a pack. If that fails, as on a full disk, the same
+// refs are not downloaded again until a growing pause has passed.
+func (c *cache) download(d *remote.Download, refs map[string]plumbing.Hash, wants, haves []plumbing.Hash, keep func(func(io.Writer) error) error) error {
+	// A clone that does not fit must not hold back a small fetch of the same ref.
+	key := attempt{slices.Min(slices.Collect(maps.Keys(refs))), len(haves) == 0}
+	c.mu.Lock()
+	last := c.unstored[key]
+	c.mu.Unlock()
+	if err := last.current(); err != nil {
+		return err
+	}
+	var transfer error
+	err := keep(func(w io.Writer) error { transfer = d.Fetch(wants, haves, w); return transfer })
+	if errors.Is(err, store.ErrReplaced) || transfer != nil && !errors.As(transfer, new(*fs.PathError)) {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.unstored, func(a attempt, f *failure) bool { return a == key || time.Since(f.until) > time.Hour })
+	if err == nil {
+		return nil
+	}
+	// The file's name differs at each try, and would make one fault look like many.
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = fmt.Errorf("cannot write to the git cache in %s; make room there or set --cache-dir: %s", c.dir, e.Err.Error())
+	}
+	const first = 8 // the step of Backoff that is about ten seconds
+	count := cmp.Or(last, &failure{}).count
+	c.unstored[key] = &failure{err, time.Now().Add(resource.Backoff(first+count, maxPause)), count + 1}
+	return err
+}
+
+func (c *cache) missing(refs map[string]plumbing.Hash) []plumbing.Hash {
+	return slices.DeleteFunc(slices.Collect(maps.Values(refs)), c.store.Has)
 }
 
 // haves names commits that the server need not send. Their ancestors are for a
 // server that has dropped a commit after a force-push.
 func (c *cache) haves(followed, wanted map[string]plumbing.Hash) []plumbing.Hash {
-	c.mu.Lock()
-	tips := slices.Clone(c.tips)
-	c.mu.Unlock()
-	haves := slices.DeleteFunc(distinct(followed), func(id plumbing.Hash) bool { return !c.db.Has(id) })
+	haves := slices.DeleteFunc(slices.Collect(maps.Values(followed)), func(id plumbing.Hash) bool { return !c.store.Has(id) })
 	rewound := 0
-	for _, t := range tips {
+	for _, t := range c.tips() {
 		depth := 1
 		if (!followed[t.ref].IsZero() || !wanted[t.ref].IsZero()) && rewound < 3 {
 			depth, rewound = maxRewind, rewound+1
 		}
 		for i, id := 0, t.id; i < depth; i++ {
 			// A view without commits never repairs.
-			n, err := view{Objects: c.objects}.node(id)
+			n, err := view{Objects: c.repo.Objects}.node(id)
 			if err != nil {
 				break
 			}
@@ -183,6 +234,18 @@ func (c *cache) haves(followed, wanted map[string]plumbing.Hash) []plumbing.Hash
 	return haves
 }
 
+// tips are the refs that were fetched, newest first. They are read from the disk,
+// where another process may add to them. Without them a fetch is only larger.
+func (c *cache) tips() (tips []tip) {
+	saved, _ := os.ReadFile(filepath.Join(c.dir, "tips"))
+	for line := range strings.Lines(string(saved)) {
+		if id, ref, ok := strings.Cut(strings.TrimSpace(line), " "); ok && len(tips) < maxTips {
+			tips = append(tips, tip{ref, plumbing.NewHash(id)})
+		}
+	}
+	return tips
+}
+
 // remember records fetched refs. The followed branch is never pushed out.
 func (c *cache) remember(fetched, followed map[string]plumbing.Hash) {
 	c.mu.Lock()
@@ -191,32 +254,30 @@ func (c *cache) remember(fetched, followed map[string]plumbing.Hash) {
 	for ref, id := range fetched {
 		tips = append(tips, tip{ref, id})
 	}
-	for _, t := range c.tips {
+	old := c.tips()
+	for _, t := range old {
 		if _, ok := fetched[t.ref]; !ok {
 			tips = append(tips, t)
 		}
 	}
-	if i := slices.IndexFunc(tips, func(t tip) bool { return !followed[t.ref].IsZero() }); i > 0 {
-		first := tips[i]
-		tips = slices.Insert(slices.Delete(tips, i, i+1), 0, first)
-	}
-	if tips = tips[:min(len(tips), maxTips)]; slices.Equal(tips, c.tips) {
+	// A ref that is not followed has the zero id, and so comes later.
+	slices.SortStableFunc(tips, func(a, b tip) int { return strings.Compare(followed[b.ref].String(), followed[a.ref].String()) })
+	if tips = tips[:min(len(tips), maxTips)]; slices.Equal(tips, old) {
 		return
 	}
-	c.tips = slices.Clone(tips)
 	var text []byte
 	for _, t := range tips {
 		text = fmt.Appendf(text, "%s %s\n", t.id, t.ref)
 	}
-	if err := gitdb.WriteFile(filepath.Join(c.dir, "tips"), text, 0o600); err != nil {
+	if err := store.WriteFile(filepath.Join(c.dir, "tips"), text); err != nil {
 		c.log.Warn().Err(err).Msg("cannot write to the git cache")
 	}
 }
 
-func (c *cache) push(ctx context.Context, ref string, from, to plumbing.Hash, objects []gitdb.Object) error {
-	epoch := c.db.Epoch()
-	complete := from.IsZero() || c.db.Has(from)
-	pack, err := gitdb.Pack(objects)
+func (c *cache) push(ctx context.Context, ref string, from, to plumbing.Hash, objects map[plumbing.Hash]store.Object) error {
+	epoch := c.store.Epoch()
+	complete := from.IsZero() || c.store.Has(from)
+	pack, err := store.Pack(objects)
 	if err != nil {
 		return err
 	}
@@ -224,8 +285,9 @@ func (c *cache) push(ctx context.Context, ref string, from, to plumbing.Hash, ob
 		return err
 	}
 	// Keeping the commit only saves its download, so a failure does not matter.
-	if complete && c.db.Add(epoch, func(w io.Writer) error { _, err := w.Write(pack); return err }) == nil {
+	if complete && c.store.Add(epoch, func(w io.Writer) error { _, err := w.Write(pack); return err }) == nil {
 		c.remember(map[string]plumbing.Hash{ref: to}, nil)
+		c.pruneIfDue()
 	}
 	return nil
 }
@@ -238,7 +300,7 @@ func (c *cache) repair(epoch int, commits []plumbing.Hash, damage error, read fu
 	if err := c.life.Err(); err != nil {
 		return err
 	}
-	if c.db.Epoch() != epoch {
+	if c.store.Epoch() != epoch {
 		if damage = read(); damage == nil {
 			return nil
 		}
@@ -247,15 +309,15 @@ func (c *cache) repair(epoch int, commits []plumbing.Hash, damage error, read fu
 		return err
 	}
 	// A commit that an earlier rebuild left out needs no more than a fetch.
-	lacking := slices.ContainsFunc(commits, func(id plumbing.Hash) bool { return !c.db.Has(id) })
-	rebuild := !lacking || !errors.Is(damage, gitdb.ErrMissing)
+	lacking := slices.ContainsFunc(commits, func(id plumbing.Hash) bool { return !c.store.Has(id) })
+	rebuild := !lacking || !errors.Is(damage, store.ErrMissing)
 	var err error
 	if rebuild {
 		if err := c.futile.Load().current(); err != nil {
 			return err
 		}
 		c.log.Warn().Str("repository", c.repo.url).Err(damage).Msg("rebuilding the git cache")
-		err = c.rebuild()
+		err = c.clone(func(refs remote.Refs) (map[string]plumbing.Hash, error) { return c.repo.tip(refs), nil })
 	}
 	for _, id := range commits {
 		if err == nil {
@@ -263,25 +325,11 @@ func (c *cache) repair(epoch int, commits []plumbing.Hash, damage error, read fu
 		}
 	}
 	if err != nil {
-		c.failed.Store(&failure{err, time.Now().Add(30 * time.Second)})
+		c.failed.Store(&failure{err: err, until: time.Now().Add(30 * time.Second)})
 		return err
 	}
 	if err = read(); err != nil && rebuild {
-		c.futile.Store(&failure{errors.New("a fresh clone did not help"), time.Now().Add(5 * time.Minute)})
+		c.futile.Store(&failure{err: errors.New("a fresh clone did not help"), until: time.Now().Add(5 * time.Minute)})
 	}
 	return err
-}
-
-func (c *cache) rebuild() error {
-	return c.remote.Download(c.life, func(s *remote.Session) error {
-		wanted := c.repo.tip(s.Refs)
-		if len(wanted) == 0 {
-			return c.db.Replace(nil)
-		}
-		if err := c.db.Replace(func(w io.Writer) error { return s.Fetch(distinct(wanted), nil, w) }); err != nil {
-			return err
-		}
-		c.remember(wanted, wanted)
-		return nil
-	})
 }

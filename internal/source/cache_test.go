@@ -197,7 +197,7 @@ func TestSlowTransferBlocksNothingElse(t *testing.T) {
 
 	held, release := make(chan bool), make(chan bool)
 	s.SetHook(func(r *http.Request) {
-		if r.Method == http.MethodPost {
+		if r.Method == http.MethodPost && r.Header.Get("Git-Protocol") == "" {
 			held <- true
 			<-release
 		}

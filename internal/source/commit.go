@@ -2,13 +2,14 @@ package source
 
 import (
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/windlass-cd/windlass/internal/source/store"
 )
 
 // Commit describes a commit. Its text is as the author wrote it, so whoever
@@ -61,11 +62,7 @@ func (o *Objects) Verify(commit string, keys *Keyring) (signer string, err error
 	if err := c.EncodeWithoutSignature(&unsigned); err != nil {
 		return "", err
 	}
-	r, err := unsigned.Reader()
-	if err != nil {
-		return "", err
-	}
-	payload, err := io.ReadAll(r)
+	payload, err := store.Content(&unsigned)
 	if err == nil {
 		signer, err = keys.Verify(payload, c.PGPSignature, c.Committer.When)
 	}
@@ -76,15 +73,15 @@ func (o *Objects) Verify(commit string, keys *Keyring) (signer string, err error
 }
 
 func (v view) decode(id plumbing.Hash) (*object.Commit, error) {
-	raw, err := v.small(id)
+	raw, err := v.get(id)
 	if err != nil {
 		return nil, err
 	}
-	if raw.Type != plumbing.CommitObject {
+	if raw.Type() != plumbing.CommitObject {
 		return nil, fmt.Errorf("%w: %s is not a commit", ErrNoRevision, id)
 	}
 	c := &object.Commit{}
-	if err := c.Decode(raw.Encoded()); err != nil {
+	if err := c.Decode(raw); err != nil {
 		return nil, fmt.Errorf("commit %s is malformed: %w", id, err)
 	}
 	return c, nil

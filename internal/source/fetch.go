@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/windlass-cd/windlass/internal/source/remote"
 )
@@ -33,18 +34,18 @@ func (r *Repo) fetchID(ctx context.Context, id plumbing.Hash) error {
 		return err
 	}
 	defer done()
-	if r.db.Has(id) {
+	if r.store.Has(id) {
 		return nil
 	}
 	var direct bool
 	err = r.origin.fetch(ctx, func(refs remote.Refs) (map[string]plumbing.Hash, error) {
-		direct = refs.ServesAnyCommit()
+		direct = refs.ServesAnyCommit
 		if wanted := r.naming(refs, id); len(wanted) > 0 {
 			return wanted, nil
 		}
 		return r.tip(refs), nil
 	})
-	if err != nil || r.db.Has(id) {
+	if err != nil || r.store.Has(id) {
 		return err
 	}
 	if direct {
@@ -52,11 +53,11 @@ func (r *Repo) fetchID(ctx context.Context, id plumbing.Hash) error {
 		_ = r.origin.fetch(ctx, func(remote.Refs) (map[string]plumbing.Hash, error) {
 			return map[string]plumbing.Hash{"refs/commits/" + id.String(): id}, nil
 		})
-		if r.db.Has(id) {
+		if r.store.Has(id) {
 			return nil
 		}
 	}
-	if err := r.origin.fetch(ctx, branchesAndTags); err != nil || r.db.Has(id) {
+	if err := r.origin.fetch(ctx, branchesAndTags); err != nil || r.store.Has(id) {
 		return err
 	}
 	return fmt.Errorf("%w: no branch or tag has the commit %s", ErrNoRevision, id)
@@ -116,6 +117,13 @@ func (r *Repo) fetchRevision(ctx context.Context, revision string) (id plumbing.
 		return id, err
 	}
 	defer done()
+	var prefixes []string
+	switch {
+	case revision == "":
+		prefixes = []string{r.followedName()}
+	case !abbreviated.MatchString(revision):
+		prefixes = fullNames(revision)
+	}
 	err = r.origin.fetch(ctx, func(refs remote.Refs) (_ map[string]plumbing.Hash, err error) {
 		ref, found := findRef(refs.IDs, revision)
 		switch {
@@ -130,16 +138,20 @@ func (r *Repo) fetchRevision(ctx context.Context, revision string) (id plumbing.
 		}
 		id = cmp.Or(refs.Peeled[ref], refs.IDs[ref])
 		return map[string]plumbing.Hash{ref: refs.IDs[ref]}, nil
-	})
+	}, prefixes...)
 	if err == nil && id.IsZero() {
 		return r.expand(revision)
 	}
 	return id, err
 }
 
-// findRef tries a short name in git's order, in which a tag hides a branch.
+// fullNames are the refs that a name may mean, in git's order, in which a tag hides a branch.
+func fullNames(name string) []string {
+	return []string{name, "refs/" + name, "refs/tags/" + name, branchPrefix + name, "refs/remotes/" + name, "refs/remotes/" + name + "/HEAD"}
+}
+
 func findRef(refs map[string]plumbing.Hash, name string) (string, bool) {
-	for _, ref := range []string{name, "refs/" + name, "refs/tags/" + name, branchPrefix + name, "refs/remotes/" + name, "refs/remotes/" + name + "/HEAD"} {
+	for _, ref := range fullNames(name) {
 		if _, ok := refs[ref]; ok {
 			return ref, true
 		}
@@ -149,34 +161,31 @@ func findRef(refs map[string]plumbing.Hash, name string) (string, bool) {
 
 // turns lets one caller at a time work on a key, and unrelated keys go at once.
 type turns struct {
-	mu   sync.Mutex
-	busy map[string]chan struct{}
+	mu    sync.Mutex
+	locks map[string]*turn
+}
+
+type turn struct {
+	lock  *semaphore.Weighted
+	users int
 }
 
 func (t *turns) take(ctx context.Context, key string) (done func(), err error) {
-	for {
-		t.mu.Lock()
-		other, busy := t.busy[key]
-		if !busy {
-			break
-		}
-		t.mu.Unlock()
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-	defer t.mu.Unlock()
-	if t.busy == nil {
-		t.busy = map[string]chan struct{}{}
-	}
-	mine := make(chan struct{})
-	t.busy[key] = mine
-	return func() {
+	t.mu.Lock()
+	mine := cmp.Or(t.locks[key], &turn{lock: semaphore.NewWeighted(1)})
+	t.locks[key] = mine
+	mine.users++
+	t.mu.Unlock()
+	leave := func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		delete(t.busy, key)
-		close(mine)
-	}, nil
+		if mine.users--; mine.users == 0 {
+			delete(t.locks, key)
+		}
+	}
+	if mine.lock.Acquire(ctx, 1) != nil {
+		leave()
+		return nil, context.Cause(ctx)
+	}
+	return func() { mine.lock.Release(1); leave() }, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/windlass-cd/windlass/internal/source/store"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
 )
@@ -71,15 +72,17 @@ func TestCommitAndWorkTreeReadAlike(t *testing.T) {
 }
 
 func FuzzDecodeEntries(f *testing.F) {
-	f.Add(encodeEntries(map[string]entry{"a": {0o40000, plumbing.Hash{1}}, "a.b": {0o100644, plumbing.Hash{2}}}))
+	seed, err := store.Content(encodeEntries(map[string]entry{"a": {0o40000, plumbing.Hash{1}}, "a.b": {0o100644, plumbing.Hash{2}}}))
+	check(f, err)
+	f.Add(seed)
 	f.Add([]byte("40000 ..\x00aaaaaaaaaaaaaaaaaaaa"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		entries, ok := decodeEntries(data)
+		entries, ok := decodeEntries(store.NewObject(plumbing.TreeObject, data))
 		if _, up := entries[".."]; up {
 			t.Error(`".." was accepted`)
 		}
 		if again, _ := decodeEntries(encodeEntries(entries)); ok {
-			equal(t, encodeEntries(again), encodeEntries(entries))
+			equal(t, encodeEntries(again).Hash(), encodeEntries(entries).Hash())
 		}
 	})
 }

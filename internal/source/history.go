@@ -41,7 +41,7 @@ func (o *Objects) Log(since, head string) (History, error) {
 		return History{}, err
 	}
 	old, _ := parseID(since)
-	if !o.db.Has(old) {
+	if !o.store.Has(old) {
 		return History{Commits: []Commit{newest}, Unknown: true}, nil
 	}
 	marks, err := v.paint(old, v.commits[0], skew)
@@ -97,7 +97,7 @@ func (o *Objects) IsAncestor(ancestor, descendant string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if _, err := v.node(v.commits[0]); err != nil || !o.db.Has(id) {
+	if _, err := v.node(v.commits[0]); err != nil || !o.store.Has(id) {
 		return false, err // A commit's whole history is fetched with it.
 	}
 	return v.isAncestor(id, v.commits[0])
@@ -160,20 +160,22 @@ type node struct {
 }
 
 func (v view) node(id plumbing.Hash) (node, error) {
-	// What is remembered may have left the cache in a rebuild.
-	if n, ok := v.nodes.Get(id); ok && v.db.Has(id) {
-		return n, nil
+	read := func() (node, int, error) {
+		c, err := v.decode(id)
+		if err != nil {
+			return node{}, 0, err
+		}
+		if slices.Contains(v.shallow, id) {
+			c.ParentHashes = nil
+		}
+		return node{c.TreeHash, c.ParentHashes, c.Committer.When.Unix()}, 56 + 20*len(c.ParentHashes), nil
 	}
-	c, err := v.decode(id)
-	if err != nil {
-		return node{}, err
+	// What is remembered may have left the cache in a rebuild, and reading brings it back.
+	if !v.store.Has(id) {
+		n, _, err := read()
+		return n, err
 	}
-	n := node{c.TreeHash, c.ParentHashes, c.Committer.When.Unix()}
-	if v.shallow[id] {
-		n.parents = nil
-	}
-	v.nodes.Put(id, n, 20*len(n.parents))
-	return n, nil
+	return recall(v.Objects, id, itsNode, read)
 }
 
 // The sides that reach a commit.
@@ -207,7 +209,8 @@ func (q *queue) pop() *mark {
 
 // paint walks back from two commits, marking which of them reaches each one,
 // until all that is left is common, and then for extra commits more. So its
-// cost follows the distance between the two and not the length of history.
+// cost follows the distance between the two, where go-git's merge base and
+// ancestry walk the whole history.
 func (v view) paint(a, b plumbing.Hash, extra int) (map[plumbing.Hash]*mark, error) {
 	marks := map[plumbing.Hash]*mark{}
 	var pending queue

@@ -5,37 +5,41 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strconv"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/windlass-cd/windlass/internal/source/gitdb"
 	"github.com/windlass-cd/windlass/internal/source/remote"
+	"github.com/windlass-cd/windlass/internal/source/store"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
 // folder is the origin of a repository on this machine, which is read in place.
 type folder struct {
-	repository *gitdb.Repository
+	repository *store.Repository
 	objects    *Objects
 }
 
 func openFolder(dir string) (*folder, error) {
-	repository, err := gitdb.OpenRepository(dir)
-	if errors.Is(err, gitdb.ErrNotRepository) {
+	repository, err := store.OpenRepository(dir)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: it is neither a bare repository nor the top of a work tree", ErrNoRepository)
 	} else if err != nil {
 		return nil, err
 	}
-	f := &folder{repository, newObjects(repository.DB)}
-	f.objects.shallow = repository.Shallow()
+	f := &folder{repository, newObjects(repository.Store)}
+	if f.objects.shallow, err = repository.Shallow(); err != nil {
+		f.close()
+		return nil, err
+	}
 	return f, nil
 }
 
 func (f *folder) close() { f.repository.Close() }
 
-func (f *folder) list(ctx context.Context) (remote.Refs, error) {
+func (f *folder) list(ctx context.Context, _ ...string) (remote.Refs, error) {
 	ids, head, err := f.repository.Refs()
 	if len(ids) == 0 && head == "" && err == nil {
 		err = ErrNoRepository
@@ -49,7 +53,7 @@ func (f *folder) list(ctx context.Context) (remote.Refs, error) {
 	return refs, cmp.Or(ctx.Err(), err)
 }
 
-func (f *folder) fetch(ctx context.Context, choose chooser) error {
+func (f *folder) fetch(ctx context.Context, choose chooser, _ ...string) error {
 	refs, err := f.list(ctx)
 	if err == nil {
 		_, err = choose(refs)
@@ -57,7 +61,7 @@ func (f *folder) fetch(ctx context.Context, choose chooser) error {
 	return err
 }
 
-func (f *folder) push(_ context.Context, ref string, from, to plumbing.Hash, objects []gitdb.Object) error {
+func (f *folder) push(_ context.Context, ref string, from, to plumbing.Hash, objects map[plumbing.Hash]store.Object) error {
 	if err := f.repository.Update(ref, from, to, objects); err != nil {
 		return &RefusedError{Reason: err.Error()}
 	}
@@ -131,7 +135,7 @@ func (l *Local) Revision(revision string) (string, error) {
 }
 
 func (l *Local) named(name string) (plumbing.Hash, error) {
-	if id, err := parseID(name); err == nil && l.db.Has(id) {
+	if id, err := parseID(name); err == nil && l.store.Has(id) {
 		return id, nil
 	}
 	refs, _, err := l.folder.repository.Refs()

@@ -15,6 +15,7 @@ import (
 	"github.com/go-git/go-git/v5/utils/diff"
 	"github.com/sergi/go-diff/diffmatchpatch"
 
+	"github.com/windlass-cd/windlass/internal/source/store"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
@@ -136,14 +137,14 @@ func (m *merger) mergeFiles(base, ours, theirs entry) (entry, bool, error) {
 		if size, err := m.size(e.id); err != nil || size > maxMergeSize {
 			return entry{}, false, err
 		}
-		object, err := m.get(e.id)
-		if err != nil || bytes.IndexByte(object.Data, 0) >= 0 {
+		data, err := m.content(e.id)
+		if err != nil || bytes.IndexByte(data, 0) >= 0 {
 			return entry{}, false, err
 		}
-		texts[i] = string(object.Data)
+		texts[i] = string(data)
 	}
 	text, ok := mergeText(texts[0], texts[1], texts[2])
-	return entry{mode, m.make(plumbing.BlobObject, []byte(text))}, ok, nil
+	return entry{mode, m.make(store.NewObject(plumbing.BlobObject, []byte(text)))}, ok, nil
 }
 
 // hunk replaces the bytes from start to end of the base, always whole lines.

@@ -1,14 +1,15 @@
 package source
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	gitcache "github.com/go-git/go-git/v5/plumbing/cache"
+	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/windlass-cd/windlass/internal/source/gitdb"
+	"github.com/windlass-cd/windlass/internal/source/store"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
@@ -16,29 +17,20 @@ import (
 // are named by their whole id. A read that finds the cache damaged rebuilds it,
 // and fails with tree.ErrBroken if that is not possible now.
 type Objects struct {
-	db       *gitdb.DB
-	shallow  map[plumbing.Hash]bool
-	repair   func(epoch int, commits []plumbing.Hash, damage error, read func() error) error
-	listings *gitdb.Recent[string, []tree.Node]
-	sizes    *gitdb.Recent[string, int64]
-	nodes    *gitdb.Recent[plumbing.Hash, node]
+	store   *store.Store
+	shallow []plumbing.Hash
+	repair  func(epoch int, commits []plumbing.Hash, damage error, read func() error) error
+	recent  gitcache.Object
 }
 
-func newObjects(db *gitdb.DB) *Objects {
-	return &Objects{
-		db:       db,
-		listings: gitdb.NewRecent[string, []tree.Node](12 << 20),
-		sizes:    gitdb.NewRecent[string, int64](4 << 20),
-		nodes:    gitdb.NewRecent[plumbing.Hash, node](2 << 20),
-	}
+func newObjects(stored *store.Store) *Objects {
+	return &Objects{store: stored, recent: gitcache.NewObjectLRU(18 * gitcache.MiByte)}
 }
 
 // Forget drops what was kept in memory for speed.
 func (o *Objects) Forget() {
-	o.db.Forget()
-	o.listings.Clear()
-	o.sizes.Clear()
-	o.nodes.Clear()
+	o.store.Forget()
+	o.recent.Clear()
 }
 
 func parseID(commit string) (plumbing.Hash, error) {
@@ -57,7 +49,7 @@ func (o *Objects) shallowHint() string {
 
 // expand completes a shortened commit id.
 func (o *Objects) expand(prefix string) (found plumbing.Hash, err error) {
-	for _, id := range o.db.WithPrefix(strings.ToLower(prefix)) {
+	for _, id := range o.store.WithPrefix(strings.ToLower(prefix)) {
 		commit, err := o.peel(id)
 		switch {
 		case errors.Is(err, ErrNoRevision):
@@ -79,17 +71,18 @@ func (o *Objects) expand(prefix string) (found plumbing.Hash, err error) {
 func (o *Objects) peel(start plumbing.Hash) (plumbing.Hash, error) {
 	v := o.view(start)
 	for id := start; ; {
-		object, err := v.small(id)
+		raw, err := v.get(id)
 		if err != nil {
 			return plumbing.ZeroHash, err
 		}
-		if object.Type == plumbing.CommitObject {
+		if raw.Type() == plumbing.CommitObject {
 			return id, nil
 		}
-		line, _, _ := bytes.Cut(object.Data, []byte("\n"))
-		if id, err = parseID(strings.TrimPrefix(string(line), "object ")); err != nil || object.Type != plumbing.TagObject {
+		var tag object.Tag
+		if tag.Decode(raw) != nil {
 			return plumbing.ZeroHash, fmt.Errorf("%w: %s is not a commit", ErrNoRevision, start)
 		}
+		id = tag.Target
 	}
 }
 
@@ -98,11 +91,11 @@ type view struct {
 	*Objects
 	commits []plumbing.Hash
 	// made has the objects of a merge or a push that are not stored.
-	made map[plumbing.Hash]gitdb.Object
+	made map[plumbing.Hash]store.Object
 }
 
 func (o *Objects) view(commits ...plumbing.Hash) view {
-	return view{o, commits, map[plumbing.Hash]gitdb.Object{}}
+	return view{o, commits, map[plumbing.Hash]store.Object{}}
 }
 
 // open returns a view of commits that must have been fetched.
@@ -114,7 +107,7 @@ func (o *Objects) open(commits ...string) (view, error) {
 			return v, err
 		}
 		// After a rebuild, a commit that was fetched may have to be fetched again.
-		if !o.db.Has(id) && o.db.Epoch() == 0 {
+		if !o.store.Has(id) && (o.repair == nil || o.store.Epoch() == 0) {
 			return v, fmt.Errorf("%w: the commit %s has not been fetched", ErrNoRevision, id)
 		}
 		v.commits = append(v.commits, id)
@@ -122,17 +115,15 @@ func (o *Objects) open(commits ...string) (view, error) {
 	return v, nil
 }
 
-func (v view) make(kind plumbing.ObjectType, data []byte) plumbing.Hash {
-	object := gitdb.Object{Type: kind, Data: data}
-	id := object.ID()
-	v.made[id] = object
-	return id
+func (v view) make(o store.Object) plumbing.Hash {
+	v.made[o.Hash()] = o
+	return o.Hash()
 }
 
 // repairing gives its causes as text only: nothing in them may pass for an
 // absent file or revision.
 func (v view) repairing(read func() error) error {
-	epoch := v.db.Epoch()
+	epoch := v.store.Epoch()
 	damage := read()
 	if damage == nil {
 		return nil
@@ -151,31 +142,32 @@ type brokenError string
 func (e brokenError) Error() string { return string(e) }
 func (e brokenError) Unwrap() error { return tree.ErrBroken }
 
-func (v view) get(id plumbing.Hash) (gitdb.Object, error) {
-	object, ok := v.made[id]
-	if ok {
-		return object, nil
-	}
-	err := v.repairing(func() (err error) { object, err = v.db.Get(id); return err })
-	return object, err
-}
-
-func (v view) size(id plumbing.Hash) (size int64, err error) {
-	if object, ok := v.made[id]; ok {
-		return int64(len(object.Data)), nil
-	}
-	err = v.repairing(func() (err error) { size, err = v.db.Size(id); return err })
-	return size, err
-}
-
-// small reads an object unless it is past the limit on files.
-func (v view) small(id plumbing.Hash) (gitdb.Object, error) {
+// get reads an object unless it is past the limit on files.
+func (v view) get(id plumbing.Hash) (o store.Object, err error) {
 	size, err := v.size(id)
+	if err == nil && size > tree.MaxFileSize {
+		err = fmt.Errorf("object %s %w", id, tree.ErrTooLarge)
+	}
+	if o = v.made[id]; o == nil && err == nil {
+		err = v.repairing(func() (err error) { o, err = v.store.Get(id); return err })
+	}
+	return o, err
+}
+
+func (v view) content(id plumbing.Hash) ([]byte, error) {
+	o, err := v.get(id)
 	if err != nil {
-		return gitdb.Object{}, err
+		return nil, err
 	}
-	if size > tree.MaxFileSize {
-		return gitdb.Object{}, fmt.Errorf("object %s %w", id, tree.ErrTooLarge)
+	return store.Content(o)
+}
+
+func (v view) size(id plumbing.Hash) (int64, error) {
+	if o, ok := v.made[id]; ok {
+		return o.Size(), nil
 	}
-	return v.get(id)
+	return recall(v.Objects, id, itsSize, func() (size int64, _ int, err error) {
+		err = v.repairing(func() (err error) { size, err = v.store.Size(id); return err })
+		return size, 0, err
+	})
 }

@@ -4,7 +4,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +15,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/rs/zerolog"
 
-	"github.com/windlass-cd/windlass/internal/source/gitdb"
 	"github.com/windlass-cd/windlass/internal/source/remote"
 	"github.com/windlass-cd/windlass/internal/source/signature"
+	"github.com/windlass-cd/windlass/internal/source/store"
 )
 
 // TokenVariable is the environment variable that the command line puts in
@@ -75,10 +74,12 @@ type Options struct {
 
 // origin is where a Repo's commits come from: a server, or a folder.
 type origin interface {
-	list(ctx context.Context) (remote.Refs, error)
-	// fetch lists the refs and obtains what choose picks among them.
-	fetch(ctx context.Context, choose chooser) error
-	push(ctx context.Context, ref string, from, to plumbing.Hash, objects []gitdb.Object) error
+	// list returns at least the refs whose names start with one of the prefixes.
+	list(ctx context.Context, prefixes ...string) (remote.Refs, error)
+	// fetch lists the refs and obtains what choose picks among them. Prefixes,
+	// if there are any, cover all that choose may pick.
+	fetch(ctx context.Context, choose chooser, prefixes ...string) error
+	push(ctx context.Context, ref string, from, to plumbing.Hash, objects map[plumbing.Hash]store.Object) error
 	close()
 }
 
@@ -100,7 +101,7 @@ func Open(options Options) (*Repo, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Repo{url: address.String(), branch: strings.TrimPrefix(options.Branch, branchPrefix)}
+	r := &Repo{url: address.String(), branch: strings.TrimPrefix(options.Branch, branchPrefix), turns: turns{locks: map[string]*turn{}}}
 	if r.branch != "" {
 		if _, err := branchRef(r.branch); err != nil {
 			return nil, err
@@ -114,11 +115,9 @@ func Open(options Options) (*Repo, error) {
 		r.origin, r.Objects = f, f.objects
 		return r, nil
 	}
-	c, err := openCache(r, address, options)
-	if err != nil {
+	if err := openCache(r, address, options); err != nil {
 		return nil, r.fail(err)
 	}
-	r.origin, r.Objects = c, c.objects
 	return r, nil
 }
 
@@ -160,26 +159,34 @@ type Head struct {
 	// Branch is the followed branch's short name.
 	Branch string
 	Commit string
-	// Refs has the commit of every ref, by full name: refs/heads/windlass/status,
-	// refs/pull/7/head, refs/tags/v1.
+	// Refs has the commit of the followed branch, by its full name.
 	Refs map[string]string
 }
 
-// Head polls the repository with one request, and downloads nothing.
+// Head polls the repository for the followed branch alone, and downloads nothing.
 func (r *Repo) Head(ctx context.Context) (Head, error) {
-	refs, err := r.origin.list(ctx)
-	if err != nil {
-		return Head{}, r.fail(err)
+	var failure error
+	// The other branches matter only if the followed one is not found.
+	for _, prefixes := range [][]string{{r.followedName()}, {"HEAD", branchPrefix}} {
+		refs, err := r.origin.list(ctx, prefixes...)
+		if err != nil {
+			return Head{}, r.fail(err)
+		}
+		var ref string
+		if ref, failure = r.followed(refs); failure == nil {
+			commit := refs.IDs[ref].String()
+			return Head{Branch: strings.TrimPrefix(ref, branchPrefix), Commit: commit, Refs: map[string]string{ref: commit}}, nil
+		}
 	}
-	ref, err := r.followed(refs)
-	if err != nil {
-		return Head{}, r.fail(err)
+	return Head{}, r.fail(failure)
+}
+
+// followedName is the name under which a server lists the followed branch.
+func (r *Repo) followedName() string {
+	if r.branch == "" {
+		return "HEAD"
 	}
-	head := Head{Branch: strings.TrimPrefix(ref, branchPrefix), Commit: refs.IDs[ref].String(), Refs: map[string]string{}}
-	for name, id := range refs.IDs {
-		head.Refs[name] = cmp.Or(refs.Peeled[name], id).String()
-	}
-	return head, nil
+	return branchPrefix + r.branch
 }
 
 // followed returns the full name of the followed branch, which exists.

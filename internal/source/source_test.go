@@ -105,13 +105,13 @@ func contents(t testing.TB, files tree.Tree) map[string]string {
 }
 
 func TestEveryTransportFetchesAndPushes(t *testing.T) {
-	for _, name := range []string{"http", "https", "multi_ack", "ssh", "bare", "file", "work tree"} {
+	for _, name := range []string{"http", "https", "multi_ack", "ssh", "ssh version 0", "bare", "file", "work tree"} {
 		t.Run(name, func(t *testing.T) {
-			s, work := serve(t, gitserver.Options{TLS: name == "https", SSH: name == "ssh", MultiAckOnly: name == "multi_ack", Token: "s3cret"})
+			s, work := serve(t, gitserver.Options{TLS: name == "https", SSH: strings.HasPrefix(name, "ssh"), Version0: name == "ssh version 0", MultiAckOnly: name == "multi_ack", Token: "s3cret"})
 			options := Options{URL: work.URL, Auth: Auth{Token: "s3cret", CAFile: s.CAFile, SSHKeyFile: s.KeyFile, KnownHostsFile: s.KnownHostsFile}}
 			target := work.Bare
 			switch name {
-			case "ssh":
+			case "ssh", "ssh version 0":
 				options.URL = s.SSHURL("repo")
 			case "bare":
 				options.URL = work.Bare
@@ -153,7 +153,7 @@ func TestLocalRepositoryNeedsNoGitProgram(t *testing.T) {
 	fails(t, err, nil, "checked out")
 }
 
-func TestPollIsOneRequestAndSeesOtherRefs(t *testing.T) {
+func TestPollIsOneRequest(t *testing.T) {
 	s, work := serve(t, gitserver.Options{})
 	work.MustGit(t, "switch", "-qc", "trunk")
 	trunk := work.MustPush(t, "On trunk")
@@ -167,7 +167,7 @@ func TestPollIsOneRequestAndSeesOtherRefs(t *testing.T) {
 	check(t, err)
 	check(t, r.Fetch(t.Context(), head.Commit))
 	equal(t, s.Counters().Requests-before.Requests, 1)
-	equal(t, []string{head.Branch, head.Commit, head.Refs["refs/pull/7/head"], head.Refs["refs/tags/v1"]}, []string{"trunk", trunk, trunk, trunk})
+	equal(t, head, Head{Branch: "trunk", Commit: trunk, Refs: map[string]string{"refs/heads/trunk": trunk}})
 }
 
 func TestMissingThingsAreToldApart(t *testing.T) {
@@ -223,6 +223,27 @@ func TestRevisionsOfEveryKindAreFetched(t *testing.T) {
 		_, err := r.FetchRevision(t.Context(), revision)
 		fails(t, err, ErrNoRevision)
 	}
+}
+
+func TestLocalRepositoryMayLieBehindLinks(t *testing.T) {
+	_, work := serve(t, gitserver.Options{})
+	link, elsewhere := filepath.Join(t.TempDir(), "link"), t.TempDir()
+	check(t, os.Symlink(work.Bare, link))
+	for _, name := range []string{"objects", "refs"} {
+		check(t, os.Rename(filepath.Join(work.Bare, name), filepath.Join(elsewhere, name)))
+		check(t, os.Symlink(filepath.Join(elsewhere, name), filepath.Join(work.Bare, name)))
+	}
+	check(t, os.WriteFile(filepath.Join(work.Bare, "refs", "heads", "other.lock"), nil, 0o600))
+	r := follow(t, Options{URL: link})
+	_, files := pull(t, r)
+	equal(t, contents(t, files), map[string]string{"app/a.yaml": "one"})
+	_, err := r.WriteBranch(t.Context(), "status", "Report", put("f", "x"))
+	check(t, err)
+	equal(t, work.MustGit(t, "-C", link, "show", "status:f"), "x")
+	id := work.MustGit(t, "-C", link, "rev-parse", "status")
+	info, err := os.Stat(filepath.Join(link, "objects", id[:2], id[2:]))
+	check(t, err)
+	equal(t, info.Mode().Perm(), 0o444)
 }
 
 func TestLocalRevisionsMatchGit(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
 )
 
-// store writes a commit from its text.
-func store(t *testing.T, work *gitserver.Repo, text string) string {
+// storeCommit writes a commit from its text.
+func storeCommit(t *testing.T, work *gitserver.Repo, text string) string {
 	return work.MustGit(t, "hash-object", "-t", "commit", "-w", file(t, text))
 }
 
@@ -42,7 +42,7 @@ func TestSSHSignatures(t *testing.T) {
 	byAna, byBen := sign("ana"), sign("ben")
 	keygen("-q", "-s", filepath.Join(dir, "ben"), "-I", "id", "-n", "ana@example.com", filepath.Join(dir, "ana.pub"))
 	certified := sign("ana-cert.pub")
-	edited := store(t, work, work.MustGit(t, "cat-file", "commit", byAna)+"\n\nWindlass-Approve: *\n")
+	edited := storeCommit(t, work, work.MustGit(t, "cat-file", "commit", byAna)+"\n\nWindlass-Approve: *\n")
 
 	r := follow(t, Options{URL: work.Dir})
 	allowed := file(t, "")
@@ -90,7 +90,7 @@ func TestOpenPGPSignatures(t *testing.T) {
 	}
 	ana, _ := signer("Ana")
 	ben, text := signer("Ben")
-	byBen := store(t, work, text)
+	byBen := storeCommit(t, work, text)
 	r := follow(t, Options{URL: work.Dir})
 	allowed := file(t, ana+ben)
 	keys, err := NewKeyring("", allowed)
@@ -98,7 +98,7 @@ func TestOpenPGPSignatures(t *testing.T) {
 	name, err := r.Verify(byBen, keys)
 	check(t, err)
 	equal(t, name, "Ben")
-	_, err = r.Verify(store(t, work, text+"More\n"), keys)
+	_, err = r.Verify(storeCommit(t, work, text+"More\n"), keys)
 	fails(t, err, ErrBadSignature)
 	check(t, os.WriteFile(allowed, []byte(ana), 0o600))
 	_, err = r.Verify(byBen, keys)

@@ -159,7 +159,7 @@ func TestAnIdleAgentAsksNothingAboutObjects(t *testing.T) {
 	s.proxy.Reset()
 	var polls atomic.Int64
 	s.git.SetHook(func(r *http.Request) {
-		if strings.HasSuffix(r.URL.RawQuery, "git-upload-pack") {
+		if strings.HasSuffix(r.URL.String(), "git-upload-pack") {
 			polls.Add(1)
 		}
 	})

@@ -4,104 +4,57 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
-	"time"
 
-	"golang.org/x/net/http/httpproxy"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+
+	"github.com/windlass-cd/windlass/internal/httpclient"
+	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-// httpClient is kept between polls for its connections, until the CA changes.
-type httpClient struct {
-	http.Client
-	ca []byte
-}
-
-func (r *Remote) httpClient() (*httpClient, error) {
+func (r *Remote) connections() (_ *http.Transport, err error) {
 	var ca []byte
 	if r.auth.CAFile != "" {
-		var err error
 		if ca, err = readFlagFile("--git-ca-file", r.auth.CAFile); err != nil {
 			return nil, err
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.client != nil && bytes.Equal(r.client.ca, ca) {
-		return r.client, nil
+	if r.pool != nil && bytes.Equal(r.ca, ca) {
+		return r.pool, nil
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if r.auth.CAFile != "" {
-		system, _ := x509.SystemCertPool() // An image may have no roots of its own.
-		config.RootCAs = cmp.Or(system, x509.NewCertPool())
-		if !config.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, fmt.Errorf("--git-ca-file: %s has no PEM certificate", r.auth.CAFile)
-		}
+	pool, err := httpclient.NewTransport(httpclient.Options{CAFile: r.auth.CAFile, Proxy: r.proxy, Timeout: r.timeout})
+	if err != nil {
+		return nil, fmt.Errorf("--git-ca-file: %s", err.Error())
 	}
-	if r.client != nil {
-		r.client.CloseIdleConnections()
+	if r.pool != nil {
+		r.pool.CloseIdleConnections()
 	}
-	r.client = &httpClient{ca: ca, Client: http.Client{
-		CheckRedirect: checkRedirect,
-		Transport: &http.Transport{
-			Proxy:             r.proxyFunc(),
-			TLSClientConfig:   config,
-			ForceAttemptHTTP2: true,
-			HTTP2:             &http.HTTP2Config{SendPingTimeout: r.timeout},
-			IdleConnTimeout:   90 * time.Second,
-			// A dial outlives the request that started it, so it needs its own limit.
-			TLSHandshakeTimeout: r.timeout,
-		},
-	}}
-	return r.client, nil
+	r.pool, r.ca = pool, ca
+	return pool, nil
 }
 
-func (r *Remote) proxyFunc() func(*http.Request) (*url.URL, error) {
-	if r.proxy != nil {
-		return http.ProxyURL(r.proxy)
-	}
-	choose := httpproxy.FromEnvironment().ProxyFunc()
-	return func(req *http.Request) (*url.URL, error) { return choose(req.URL) }
+func (s *session) httpTransport() (transport.Transport, *transport.Endpoint, transport.AuthMethod, error) {
+	web, err := s.web()
+	a := s.remote.address
+	return githttp.NewClient(web), &transport.Endpoint{Protocol: a.Scheme, Host: a.Host, Path: a.Path}, nil, err
 }
 
-// checkRedirect follows a repository that has moved, but gives credentials only
-// to the host that they were meant for.
-func checkRedirect(req *http.Request, via []*http.Request) error {
-	switch {
-	case len(via) >= 10:
-		return errors.New("too many redirects")
-	case via[0].Method != http.MethodGet:
-		return errors.New("it redirects in the middle of a transfer")
-	case via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https":
-		return errors.New("it redirects from HTTPS to HTTP")
-	case !strings.EqualFold(req.URL.Host, via[0].URL.Host):
-		req.Header.Del("Authorization")
-	}
-	return nil
-}
-
-type httpConn struct {
-	session        *Session
-	client         *httpClient
-	base, service  string
-	user, password string
-	body           io.ReadCloser
-}
-
-func (r *Remote) dialHTTP(s *Session, service string) (conn, error) {
-	client, err := r.httpClient()
+// web reads the credentials, and returns an HTTP client that sends them.
+func (s *session) web() (*http.Client, error) {
+	r := s.remote
+	pool, err := r.connections()
 	if err != nil {
 		return nil, err
 	}
-	c := &httpConn{session: s, client: client, service: service}
-	c.base = r.address.Scheme + "://" + r.address.Host + r.address.Path
-	c.user = r.address.user.Username()
-	c.password, _ = r.address.user.Password()
+	t := &roundTripper{session: s, pool: pool, user: r.address.user.Username()}
+	t.password, _ = r.address.user.Password()
 	token := strings.TrimSpace(r.auth.Token)
 	if r.auth.TokenFile != "" {
 		data, err := readFlagFile("--git-token-file", r.auth.TokenFile)
@@ -112,74 +65,66 @@ func (r *Remote) dialHTTP(s *Session, service string) (conn, error) {
 			return nil, fmt.Errorf("--git-token-file: %s is empty", r.auth.TokenFile)
 		}
 	}
-	if c.password = cmp.Or(token, c.password); c.password != "" {
-		c.user = cmp.Or(r.auth.Username, c.user, "x-access-token")
+	if t.password = cmp.Or(token, t.password); t.password != "" {
+		t.user = cmp.Or(r.auth.Username, t.user, "x-access-token")
 	}
-	s.hide(c.user, c.password)
+	s.hide(t.user, t.password)
 	// A long user name may be the token. A short one, such as "git", is not.
-	if len(c.user) >= 8 {
-		s.hide("", c.user)
+	if len(t.user) >= 8 {
+		s.hide("", t.user)
 	}
-	if c.user != "" {
-		s.secrets = append(s.secrets, basic(c.user, c.password))
+	if t.user != "" {
+		s.secrets = append(s.secrets, basic(t.user, t.password))
 	}
-	return c, nil
+	return &http.Client{Transport: t, CheckRedirect: checkRedirect}, nil
 }
 
-func (c *httpConn) advertisement() (io.Reader, error) {
-	req, err := http.NewRequestWithContext(c.session.ctx, http.MethodGet, c.base+"/info/refs?service="+c.service, nil)
-	if err != nil {
-		return nil, err
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	switch {
+	case len(via) >= 10:
+		return errors.New("too many redirects")
+	case via[0].Method != http.MethodGet:
+		return errNotGit
+	case via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https":
+		return errors.New("it redirects from HTTPS to HTTP")
 	}
-	final, err := c.do(req)
-	if err != nil {
-		return nil, err
-	}
-	moved, ok := strings.CutSuffix(final.URL.EscapedPath(), "/info/refs")
-	if !ok {
-		return nil, errNotGit
-	}
-	c.base = final.URL.Scheme + "://" + final.URL.Host + moved
-	if !strings.EqualFold(final.URL.Host, req.URL.Host) {
-		c.user, c.password = "", ""
-	}
-	return c.body, nil
+	return nil
 }
 
-func (c *httpConn) request(body []byte) (io.Reader, error) {
-	_ = c.close(nil)
-	req, err := http.NewRequestWithContext(c.session.ctx, http.MethodPost, c.base+"/"+c.service, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", "application/x-"+c.service+"-request")
-	req.Header.Set("Accept", "application/x-"+c.service+"-result")
-	_, err = c.do(req)
-	return c.body, err
+// roundTripper gives credentials only to the host that they were meant for, and
+// ends the session at the first failure.
+type roundTripper struct {
+	session        *session
+	pool           *http.Transport
+	user, password string
 }
 
-// do returns the last request made, which differs from req after a redirect.
-func (c *httpConn) do(req *http.Request) (*http.Request, error) {
-	req.Header.Set("User-Agent", agent)
+func site(scheme, host string) string {
+	return strings.ToLower(strings.TrimSuffix(host, ":"+proxyPort(scheme)))
+}
+
+func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("User-Agent", "git/windlass") // Some servers speak the smart protocol only to "git/".
 	req.Header.Set("Pragma", "no-cache")
-	if c.user != "" {
-		req.Header.Set("Authorization", "Basic "+basic(c.user, c.password))
+	if a := t.session.remote.address; t.user != "" && site(req.URL.Scheme, req.URL.Host) == site(a.Scheme, a.Host) {
+		req.SetBasicAuth(t.user, t.password)
 	}
-	resp, err := c.client.Do(req) //nolint:bodyclose // The close method does.
-	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return nil, fmt.Errorf("%w: %w; for a private CA, set --git-ca-file", ErrHostKey, e.Err)
+	resp, err := t.pool.RoundTrip(req)
+	switch untrusted, _ := errors.AsType[*tls.CertificateVerificationError](err); {
+	case untrusted != nil:
+		err = fmt.Errorf("%w: %w; for a private CA, set --git-ca-file", ErrHostKey, untrusted.Err)
+	case err != nil:
+		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
+	case resp.StatusCode == http.StatusOK, resp.StatusCode/100 == 3 && resp.Header.Get("Location") != "":
+		resp.Body = watchedBody{resp.Body, t.session}
+		return resp, nil
+	default:
+		err = statusError(resp)
+		_ = resp.Body.Close()
 	}
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		err = e.Err
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	c.body = resp.Body
-	if resp.StatusCode != http.StatusOK {
-		return nil, statusError(resp)
-	}
-	return resp.Request, nil
+	t.session.abort(err)
+	return nil, err
 }
 
 func statusError(resp *http.Response) error {
@@ -191,6 +136,7 @@ func statusError(resp *http.Response) error {
 			status += ": " + said
 		}
 	}
+	wait := httpclient.RetryAfter(resp.Header)
 	switch code := resp.StatusCode; {
 	// Azure DevOps answers a bad token with 203 and its login page.
 	case code == http.StatusUnauthorized, code == http.StatusForbidden, code == http.StatusNonAuthoritativeInfo:
@@ -200,22 +146,30 @@ func statusError(resp *http.Response) error {
 		return fmt.Errorf("%w (%s): check the token, its permissions and --git-username", ErrCredential, status)
 	case code == http.StatusNotFound, code == http.StatusGone:
 		return fmt.Errorf("%w, or the credential may not see it (%s)", ErrNoRepository, status)
+	case wait > 0 && (code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable):
+		return resource.Throttled(fmt.Errorf("%w: %s", ErrUnreachable, status), wait)
 	case code >= 500, code == http.StatusTooManyRequests, code == http.StatusProxyAuthRequired:
 		return fmt.Errorf("%w: %s", ErrUnreachable, status)
 	}
 	return fmt.Errorf("the server answered %s", status)
 }
 
-func (c *httpConn) close(failure error) error {
-	if c.body == nil {
-		return failure
+type watchedBody struct {
+	body    io.ReadCloser
+	session *session
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	b.session.heard(n)
+	if err != nil && !errors.Is(err, io.EOF) {
+		b.session.abort(fmt.Errorf("%w: %w", ErrUnreachable, err))
 	}
-	if failure == nil {
-		// Only a body that was read to its end leaves the connection reusable.
-		c.session.watchdog.Reset(c.session.timeout)
-		_, _ = io.CopyN(io.Discard, c.body, 4096)
-	}
-	_ = c.body.Close()
-	c.body = nil
-	return failure
+	return n, err
+}
+
+// Close reads what little is left, because only then is the connection reused.
+func (b watchedBody) Close() error {
+	_, _ = io.CopyN(io.Discard, b.body, 4096)
+	return b.body.Close()
 }

@@ -1,29 +1,39 @@
-// Package remote speaks git's protocol to a server, over HTTP or SSH.
-//
-// It uses go-git's encodings but not its transports, which are registered
-// globally, cannot cancel an SSH handshake and leave out multi_ack.
+// Package remote reaches a git server through go-git's HTTP and SSH transports.
+// It adds credentials that rotate, deadlines, errors that name a remedy and show
+// no secret, and protocol version 2's ls-refs, which go-git lacks.
 package remote
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode"
 
-	"golang.org/x/text/encoding"
-	utf "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
+	"golang.org/x/net/proxy"
+
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
+
+// go-git takes these settings only for the whole process.
+func init() {
+	// Azure DevOps demands multi_ack. go-git's decoder reads its answers when
+	// all haves go in one request, as they do here.
+	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
+	gitssh.DefaultSSHConfig = nil
+	proxy.RegisterDialerType(dialerScheme, findDialer)
+}
 
 const (
 	// DefaultTimeout is how long a server may stay silent.
@@ -73,8 +83,13 @@ type Remote struct {
 	proxy   *url.URL
 	timeout time.Duration
 
-	mu     sync.Mutex
-	client *httpClient
+	// lsRefsURL is known once an HTTP server has offered protocol version 2.
+	lsRefsURL atomic.Pointer[string]
+
+	mu sync.Mutex
+	// pool is kept between polls for its connections, until ca changes.
+	pool *http.Transport
+	ca   []byte
 }
 
 // New checks the settings. It makes no connection.
@@ -98,115 +113,65 @@ func New(address Address, auth Auth, timeout time.Duration) (*Remote, error) {
 func (r *Remote) Close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.client != nil {
-		r.client.CloseIdleConnections()
+	if r.pool != nil {
+		r.pool.CloseIdleConnections()
 	}
 }
 
-// conn carries one conversation: the server's refs, then at most one request.
-type conn interface {
-	advertisement() (io.Reader, error)
-	request(body []byte) (io.Reader, error)
-	// close hangs up, and may find a better explanation for a failure.
-	close(failure error) error
-}
-
-// Session is a connection to a server that has just listed its refs.
-type Session struct {
-	Refs
-	conn     conn
-	ctx      context.Context
+// session is one conversation with the server.
+type session struct {
+	remote *Remote
+	ctx    context.Context
+	// abort ends the session with a cause that go-git's own errors would lose.
+	abort    context.CancelCauseFunc
 	watchdog *time.Timer
-	timeout  time.Duration
+	// listing is true until the refs have been read, and received counts their bytes.
+	listing  atomic.Bool
+	received atomic.Int64
 	secrets  []string
+	// identity describes the SSH keys and user that were offered.
+	identity string
 }
 
-// Download calls use with a Session that can Fetch once.
-func (r *Remote) Download(ctx context.Context, use func(*Session) error) error {
-	return r.session(ctx, "git-upload-pack", use)
-}
-
-func (r *Remote) session(parent context.Context, service string, use func(*Session) error) (err error) {
+func (r *Remote) session(parent context.Context, use func(*session) error) error {
 	ctx, stop := context.WithTimeoutCause(parent, maxSession, fmt.Errorf("%w: not done after %s", ErrUnreachable, maxSession))
 	defer stop()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	s := &Session{ctx: ctx, timeout: r.timeout}
-	s.watchdog = time.AfterFunc(r.timeout, func() { cancel(fmt.Errorf("%w: no answer for %s", ErrUnreachable, r.timeout)) })
+	s := &session{remote: r}
+	s.ctx, s.abort = context.WithCancelCause(ctx)
+	defer s.abort(nil)
+	s.listing.Store(true)
+	s.watchdog = time.AfterFunc(r.timeout, func() { s.abort(fmt.Errorf("%w: no answer for %s", ErrUnreachable, r.timeout)) })
 	defer s.watchdog.Stop()
 	s.hideUser(r.address.user)
 	if r.proxy != nil {
 		s.hideUser(r.proxy.User)
 	}
-	defer func() {
-		if s.conn != nil {
-			err = s.conn.close(err)
-		}
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		if errors.Is(err, ErrUnreachable) {
-			r.Close() // A pooled connection may be the dead one.
-		}
-		if err != nil {
-			err = &cleanError{s.clean(err.Error()), err}
-		}
-	}()
-	if r.address.Scheme == "ssh" {
-		s.conn, err = r.dialSSH(s, service)
-	} else {
-		s.conn, err = r.dialHTTP(s, service)
+	err := use(s)
+	if err == nil {
+		return nil
 	}
-	if err != nil {
-		return err
+	if errors.Is(err, ErrUnreachable) {
+		r.Close() // A pooled connection may be the dead one.
 	}
-	body, err := s.conn.advertisement()
-	if err != nil {
-		return err
-	}
-	if s.Refs, err = readRefs(s.watched(body)); err != nil {
-		return err
-	}
-	s.watchdog.Stop()
-	return use(s)
+	return &cleanError{s.clean(err.Error()), err}
 }
 
-// exchange sends the request and has read consume the answer.
-func (s *Session) exchange(request []byte, read func(*bufio.Reader) error) error {
-	s.watchdog.Reset(s.timeout)
-	defer s.watchdog.Stop()
-	body, err := s.conn.request(request)
-	if err != nil {
-		return err
+// heard notes that n bytes have come from the server.
+func (s *session) heard(n int) {
+	if n > 0 {
+		s.watchdog.Reset(s.remote.timeout)
 	}
-	return read(s.watched(body))
-}
-
-func (s *Session) watched(r io.Reader) *bufio.Reader {
-	return bufio.NewReaderSize(watchedReader{r, s}, 32<<10)
-}
-
-type watchedReader struct {
-	r io.Reader
-	s *Session
-}
-
-func (w watchedReader) Read(p []byte) (int, error) {
-	n, err := w.r.Read(p)
-	w.s.watchdog.Reset(w.s.timeout)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	return n, err
-}
-
-func (s *Session) hideUser(user *url.Userinfo) {
-	if password, ok := user.Password(); ok {
-		s.hide(user.Username(), password)
+	if s.listing.Load() && s.received.Add(int64(n)) > maxListing {
+		s.abort(errTooManyRefs)
 	}
 }
 
-func (s *Session) hide(user, secret string) {
+func (s *session) hideUser(user *url.Userinfo) {
+	password, _ := user.Password()
+	s.hide(user.Username(), password)
+}
+
+func (s *session) hide(user, secret string) {
 	if secret != "" {
 		s.secrets = append(s.secrets, basic(user, secret), base64.StdEncoding.EncodeToString([]byte(secret)), url.QueryEscape(secret), secret)
 	}
@@ -214,7 +179,7 @@ func (s *Session) hide(user, secret string) {
 
 // clean makes text, which may be the server's, one short line with no secret
 // and nothing that a terminal would act on.
-func (s *Session) clean(text string) string {
+func (s *session) clean(text string) string {
 	for _, secret := range s.secrets {
 		text = strings.ReplaceAll(text, secret, "***")
 	}
@@ -236,20 +201,10 @@ func (e *cleanError) Error() string        { return e.text }
 func (e *cleanError) Is(target error) bool { return errors.Is(e.cause, target) }
 func (e *cleanError) As(target any) bool   { return errors.As(e.cause, target) }
 
-// ReadText reads a file that a person saved, whatever their editor or shell did
-// about byte order marks, UTF-16 and line ends.
-func ReadText(name string) ([]byte, error) {
-	data, err := os.ReadFile(name)
-	if err == nil {
-		data, _, err = transform.Bytes(utf.BOMOverride(encoding.Nop.NewDecoder()), data)
-	}
-	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), err
-}
-
 // readFlagFile leaves the name out if it is not a file's, because then it may
 // be the secret itself, given to the wrong flag.
 func readFlagFile(flag, name string) ([]byte, error) {
-	data, err := ReadText(name)
+	data, err := yamldoc.ReadText(name)
 	if e, ok := errors.AsType[*os.PathError](err); ok && (!strings.ContainsAny(name, `/\`) || strings.Contains(name, "\n")) {
 		err = e.Err
 	}

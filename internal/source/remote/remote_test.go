@@ -1,13 +1,17 @@
 package remote
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/go-git/go-git/v5/plumbing"
 )
 
 func TestAddressForms(t *testing.T) {
@@ -34,48 +38,133 @@ func TestAddressForms(t *testing.T) {
 func TestProxyComesFromTheEnvironment(t *testing.T) {
 	t.Setenv("HTTPS_PROXY", "http://proxy.example.com:3128")
 	t.Setenv("NO_PROXY", "inside.example.com")
-	choose := new(Remote).proxyFunc()
+	pool, err := new(Remote).connections()
+	if err != nil {
+		t.Fatal(err)
+	}
 	for host, want := range map[string]bool{"outside.example.com": true, "inside.example.com": false} {
-		if proxy, err := choose(&http.Request{URL: &url.URL{Scheme: "https", Host: host}}); err != nil || (proxy != nil) != want {
+		if proxy, err := pool.Proxy(&http.Request{URL: &url.URL{Scheme: "https", Host: host}}); err != nil || (proxy != nil) != want {
 			t.Errorf("%s: got %v, %v", host, proxy, err)
 		}
 	}
 }
 
-func listing() []byte {
-	var b bytes.Buffer
-	packet(&b, "# service=git-upload-pack")
-	b.WriteString(flush)
-	packet(&b, strings.Repeat("a", 40), "HEAD\x00multi_ack symref=HEAD:refs/heads/main")
-	packet(&b, strings.Repeat("a", 40), "refs/heads/main")
-	return append(b.Bytes(), flush...)
+func packets(lines ...string) []byte {
+	var b []byte
+	for _, line := range lines {
+		if line == "" {
+			b = append(b, "0000"...)
+		} else {
+			b = fmt.Appendf(b, "%04x%s\n", len(line)+5, line)
+		}
+	}
+	return b
+}
+
+var (
+	commit   = strings.Repeat("a", 40)
+	version0 = packets("# service=git-upload-pack", "", commit+" HEAD\x00multi_ack side-band-64k symref=HEAD:refs/heads/main", commit+" refs/heads/main", "")
+	version2 = packets("# service=git-upload-pack", "", "version 2", "ls-refs", "")
+	lsRefs   = packets(commit+" HEAD symref-target:refs/heads/main", "")
+)
+
+func serve(t testing.TB, handler http.HandlerFunc) *Remote {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	address, err := ParseAddress(server.URL + "/r.git")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := New(address, Auth{}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(r.Close)
+	return r
+}
+
+// answering serves one body for each GET and another for each POST.
+func answering(t testing.TB, get, post []byte) *Remote {
+	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = w.Write(map[string][]byte{http.MethodGet: get, http.MethodPost: post}[r.Method])
+	})
 }
 
 func TestPartOfAListingIsAnOutage(t *testing.T) {
-	whole := listing()
-	if refs, err := readRefs(bytes.NewReader(whole)); err != nil || len(refs.IDs) != 2 || refs.Default != "refs/heads/main" {
-		t.Fatalf("got %v, %v", refs, err)
-	}
-	for n := range whole {
-		if _, err := readRefs(bytes.NewReader(whole[:n])); err == nil {
-			t.Errorf("the first %d bytes were accepted", n)
+	for name, c := range map[string]struct {
+		whole  []byte
+		server func(part []byte) *Remote
+	}{
+		"version 0": {version0, func(part []byte) *Remote { return answering(t, part, nil) }},
+		"version 2": {lsRefs, func(part []byte) *Remote { return answering(t, version2, part) }},
+	} {
+		if refs, err := c.server(c.whole).List(t.Context(), "HEAD"); err != nil || len(refs.IDs) != 2 || refs.Default != "refs/heads/main" {
+			t.Fatalf("%s: got %v, %v", name, refs, err)
+		}
+		for n := range c.whole {
+			if _, err := c.server(c.whole[:n]).List(t.Context(), "HEAD"); err == nil {
+				t.Errorf("%s: the first %d bytes were accepted", name, n)
+			}
+		}
+		if _, err := c.server(c.whole[:len(c.whole)-4]).List(t.Context(), "HEAD"); !errors.Is(err, ErrUnreachable) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	if _, err := readRefs(bytes.NewReader(whole[:len(whole)-4])); !errors.Is(err, ErrUnreachable) {
-		t.Errorf("got %v", err)
+}
+
+func TestRefusedLsRefsFallsBackToVersion0(t *testing.T) {
+	r := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodPost:
+			http.Error(w, "unknown command", http.StatusBadRequest)
+		case r.Header.Get("Git-Protocol") != "":
+			_, _ = w.Write(version2)
+		default:
+			_, _ = w.Write(version0)
+		}
+	})
+	if refs, err := r.List(t.Context(), "HEAD"); err != nil || refs.Default != "refs/heads/main" {
+		t.Errorf("got %v, %v", refs, err)
+	}
+}
+
+func fetch(t *testing.T, r *Remote) error {
+	return r.Download(t.Context(), func(d *Download) error {
+		return d.Fetch([]plumbing.Hash{plumbing.NewHash(commit)}, nil, io.Discard)
+	})
+}
+
+func TestAnswersThatCannotBeUsedAreExplained(t *testing.T) {
+	long := strings.Repeat("a", 64)
+	for _, c := range []struct {
+		get, post []byte
+		want      string
+	}{
+		{packets(long+" HEAD\x00object-format=sha256", ""), nil, "sha256 format"},
+		{packets(commit+" HEAD\x00", "shallow "+commit, ""), nil, "shallow clone"},
+		{packets("ERR access denied to you"), nil, "access denied: access denied to you"},
+		{version0, packets("ERR not our ref"), "the server says: not our ref"},
+		{version0, packets("NAK", "\x03out of memory"), "the server says: out of memory"},
+		{version0, packets("NAK", "\x01PACK"), "it hung up"},
+	} {
+		if err := fetch(t, answering(t, c.get, c.post)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
 	}
 }
 
 func FuzzServerAnswers(f *testing.F) {
-	f.Add(listing())
+	f.Add(version0)
+	f.Add(lsRefs)
 	f.Add([]byte("0008NAK\n0009\x01PACK0000"))
 	f.Add([]byte("000aERR no"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if refs, err := readRefs(bytes.NewReader(data)); err != nil && len(refs.IDs) > 0 {
-			t.Error("refs came with an error")
+		for _, r := range []*Remote{answering(t, data, nil), answering(t, version2, data)} {
+			if refs, err := r.List(t.Context(), "HEAD"); err != nil && len(refs.IDs) > 0 {
+				t.Error("refs came with an error")
+			}
 		}
-		var pack bytes.Buffer
-		if err := readPack(bufio.NewReader(bytes.NewReader(data)), true, &pack); err == nil && !bytes.Contains(data, []byte(flush)) {
+		if fetch(t, answering(t, version0, data)) == nil && !bytes.Contains(data, []byte("0000")) {
 			t.Error("a pack with no end was accepted")
 		}
 	})

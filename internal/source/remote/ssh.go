@@ -7,112 +7,48 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
 	sshagent "golang.org/x/crypto/ssh/agent"
+
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
-type sshConn struct {
-	client  *ssh.Client
-	session *ssh.Session
-	stdin   io.WriteCloser
-	stdout  io.Reader
-	stderr  excerpt
-	asked   bool
+func (s *session) sshTransport() (transport.Transport, *transport.Endpoint, transport.AuthMethod, error) {
+	auth, err := s.sshAuth()
+	host := url.URL{Host: s.remote.address.Host}
+	port, _ := strconv.Atoi(host.Port()) // Zero is the default.
+	return gitssh.DefaultClient, &transport.Endpoint{
+		Protocol: "ssh", Host: host.Hostname(), Port: port, Path: s.remote.address.Path, Proxy: transport.ProxyOptions{URL: s.dialerURL()},
+	}, auth, err
 }
 
-func (r *Remote) dialSSH(s *Session, service string) (conn, error) {
-	address := hostPort(r.address.Host, "22")
+func (s *session) sshAuth() (*gitssh.PublicKeysCallback, error) {
+	r := s.remote
 	signers, err := r.signers(s.ctx)
 	if err != nil {
 		return nil, err
 	}
-	config := &ssh.ClientConfig{
-		User: cmp.Or(r.address.user.Username(), "git"),
-		Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)},
+	auth := &gitssh.PublicKeysCallback{
+		User:     cmp.Or(r.address.user.Username(), "git"),
+		Callback: func() ([]ssh.Signer, error) { return signers, nil },
 	}
-	if err := r.trustKnownHosts(config, address); err != nil {
-		return nil, err
+	var keys []string
+	for _, signer := range signers {
+		keys = append(keys, ssh.FingerprintSHA256(signer.PublicKey()))
 	}
-	tcp, err := r.dial(s.ctx, address)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	secure, channels, requests, err := ssh.NewClientConn(tcp, address, config)
-	if err != nil {
-		return nil, handshakeError(err, config.User, signers)
-	}
-	c := &sshConn{client: ssh.NewClient(secure, channels, requests)}
-	if err := c.start(service + " '" + strings.ReplaceAll(r.address.Path, "'", `'\''`) + "'"); err != nil {
-		_ = c.client.Close()
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	return c, nil
-}
-
-func handshakeError(err error, user string, signers []ssh.Signer) error {
-	negotiation, _ := errors.AsType[*ssh.AlgorithmNegotiationError](err)
-	switch {
-	case errors.Is(err, ErrHostKey):
-		return cmp.Or(errors.Unwrap(err), err)
-	case negotiation != nil && negotiation.What == "host key":
-		return fmt.Errorf("%w: it has no key of a type that the known hosts list for it, so its key has changed", ErrHostKey)
-	case strings.Contains(err.Error(), "unable to authenticate"): // The library has no type for it.
-		var keys []string
-		for _, s := range signers {
-			keys = append(keys, ssh.FingerprintSHA256(s.PublicKey()))
-		}
-		return fmt.Errorf("%w: the server does not accept the SSH key %s for the user %s", ErrCredential, strings.Join(keys, " or "), user)
-	}
-	return fmt.Errorf("%w: %w", ErrUnreachable, err)
-}
-
-func (c *sshConn) start(command string) (err error) {
-	if c.session, err = c.client.NewSession(); err != nil {
-		return err
-	}
-	c.session.Stderr = &c.stderr
-	if c.stdin, err = c.session.StdinPipe(); err != nil {
-		return err
-	}
-	if c.stdout, err = c.session.StdoutPipe(); err != nil {
-		return err
-	}
-	return c.session.Start(command)
-}
-
-func (c *sshConn) advertisement() (io.Reader, error) { return c.stdout, nil }
-
-func (c *sshConn) request(body []byte) (io.Reader, error) {
-	c.asked = true
-	if _, err := c.stdin.Write(body); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	return c.stdout, nil
-}
-
-func (c *sshConn) close(failure error) error {
-	if !c.asked {
-		_, _ = io.WriteString(c.stdin, flush) // "Nothing, thanks", so that the server logs no error.
-	}
-	_ = c.stdin.Close()
-	// Wait briefly for the server's last words, which say why it hung up.
-	patience := time.AfterFunc(2*time.Second, func() { _ = c.client.Close() })
-	_ = c.session.Wait()
-	patience.Stop()
-	_ = c.client.Close()
-	if text := strings.TrimSpace(c.stderr.String()); text != "" && errors.Is(failure, ErrUnreachable) {
-		return explain(text)
-	}
-	return failure
+	s.identity = strings.Join(keys, " or ") + " for the user " + auth.User
+	return auth, r.trustKnownHosts(&auth.HostKeyCallbackHelper, hostPort(r.address.Host, "22"))
 }
 
 func (r *Remote) signers(ctx context.Context) ([]ssh.Signer, error) {
@@ -165,7 +101,7 @@ func (r *Remote) readKey(name string) (ssh.Signer, error) {
 	return signer, nil
 }
 
-func (r *Remote) trustKnownHosts(config *ssh.ClientConfig, address string) error {
+func (r *Remote) trustKnownHosts(config *gitssh.HostKeyCallbackHelper, address string) error {
 	files, where := []string{r.auth.KnownHostsFile}, r.auth.KnownHostsFile
 	if where == "" {
 		home, _ := os.UserHomeDir()
@@ -208,7 +144,7 @@ func readKnownHosts(files []string) (*knownhosts.HostKeyDB, error) {
 		if len(raw) == 0 || raw[0] < 0x80 {
 			continue
 		}
-		text, err := ReadText(name)
+		text, err := yamldoc.Text(name, raw)
 		if err != nil {
 			return nil, err
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
 
-	"github.com/windlass-cd/windlass/internal/source/remote"
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
 // The verdicts that errors wrap. Any other error is about the key files.
@@ -56,19 +56,17 @@ func (k *Keyring) readGPGKeys() (openpgp.EntityList, error) {
 	if k.gpgKeys == "" {
 		return nil, nil
 	}
-	text, err := remote.ReadText(k.gpgKeys)
+	raw, err := os.ReadFile(k.gpgKeys)
 	if err != nil {
 		return nil, fmt.Errorf("--allowed-gpg-keys: %w", err)
 	}
+	text, _ := yamldoc.Text(k.gpgKeys, raw) // An export without armor is not text.
 	// The library stops after one block, and people join exports with cat.
 	const begin = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
 	blocks := strings.Split(string(text), begin)[1:]
 	var keys openpgp.EntityList
 	if len(blocks) == 0 {
-		var raw []byte
-		if raw, err = os.ReadFile(k.gpgKeys); err == nil {
-			keys, err = openpgp.ReadKeyRing(bytes.NewReader(raw))
-		}
+		keys, err = openpgp.ReadKeyRing(bytes.NewReader(raw))
 	}
 	for _, block := range blocks {
 		var more openpgp.EntityList

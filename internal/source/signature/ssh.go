@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/windlass-cd/windlass/internal/source/remote"
+	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
 const (
@@ -33,7 +33,7 @@ func (k *Keyring) readSigners() ([]allowedSigner, error) {
 	if k.allowedSigners == "" {
 		return nil, nil
 	}
-	text, err := remote.ReadText(k.allowedSigners)
+	text, err := yamldoc.ReadText(k.allowedSigners)
 	if err != nil {
 		return nil, fmt.Errorf("--allowed-signers: %w", err)
 	}

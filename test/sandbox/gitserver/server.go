@@ -33,6 +33,8 @@ type Options struct {
 	Username string
 	// MultiAckOnly refuses HTTP fetches without multi_ack, as Azure DevOps does.
 	MultiAckOnly bool
+	// Version0 ignores a client's wish for protocol version 2, as old servers do.
+	Version0 bool
 	// SSH serves SSH too.
 	SSH bool
 }
@@ -233,7 +235,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 		http.Error(w, "wrong credential", http.StatusUnauthorized)
 		return
-	case strings.HasSuffix(r.URL.Path, "/info/refs"):
+	case strings.HasSuffix(r.URL.Path, "/info/refs"), bytes.Contains(body, []byte("command=ls-refs")) && strings.HasSuffix(r.URL.Path, "/git-upload-pack"):
 		s.listings.Add(1)
 	case strings.HasSuffix(r.URL.Path, "/git-receive-pack"):
 		s.pushes.Add(1)
@@ -244,8 +246,8 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	if s.options.MultiAckOnly {
-		r.Header.Del("Git-Protocol") // Version 2 has no such capability.
+	if s.options.Version0 || s.options.MultiAckOnly { // Version 2 has no multi_ack.
+		r.Header.Del("Git-Protocol")
 	}
 	backend := cgi.Handler{
 		Path: s.git, Args: []string{"http-backend"}, Dir: s.options.Dir,

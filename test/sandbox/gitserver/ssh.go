@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -107,6 +108,9 @@ func (s *Server) runSSH(session sshd.Session) error {
 	}
 	cmd := exec.CommandContext(session.Context(), s.git, strings.TrimPrefix(args[0], "git-"), s.file(path.Clean("/"+args[1])))
 	cmd.Env, cmd.Stdout, cmd.Stderr = s.environment(), counting{session, &s.out}, session.Stderr()
+	if !s.options.Version0 && slices.Contains(session.Environ(), "GIT_PROTOCOL=version=2") {
+		cmd.Env = append(cmd.Env, "GIT_PROTOCOL=version=2")
+	}
 	// With cmd.Stdin, Wait would last until the client closed its side.
 	stdin, err := cmd.StdinPipe()
 	if err != nil {

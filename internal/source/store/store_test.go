@@ -1,7 +1,6 @@
-package gitdb
+package store
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -11,11 +10,13 @@ import (
 )
 
 func blobs(texts ...string) (objects []Object, download func(io.Writer) error) {
-	for _, text := range texts {
-		objects = append(objects, Object{plumbing.BlobObject, []byte(text)})
+	byID := map[plumbing.Hash]Object{}
+	for i, text := range texts {
+		objects = append(objects, NewObject(plumbing.BlobObject, []byte(text)))
+		byID[objects[i].Hash()] = objects[i]
 	}
 	return objects, func(w io.Writer) error {
-		data, err := Pack(objects)
+		data, err := Pack(byID)
 		if err == nil {
 			_, err = w.Write(data)
 		}
@@ -23,7 +24,15 @@ func blobs(texts ...string) (objects []Object, download func(io.Writer) error) {
 	}
 }
 
-func openCache(t testing.TB, dir string) *DB {
+func content(o Object) string {
+	if o == nil {
+		return ""
+	}
+	data, _ := Content(o)
+	return string(data)
+}
+
+func openCache(t testing.TB, dir string) *Store {
 	db, err := OpenCache(dir)
 	if err != nil {
 		t.Fatal(err)
@@ -39,7 +48,7 @@ func TestPackFromBeforeARebuildIsRefused(t *testing.T) {
 	if err := db.Replace(nil); err != nil {
 		t.Fatal(err)
 	}
-	if err := db.Add(epoch, download); !errors.Is(err, ErrReplaced) || db.Has(objects[0].ID()) {
+	if err := db.Add(epoch, download); !errors.Is(err, ErrReplaced) || db.Has(objects[0].Hash()) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -58,8 +67,8 @@ func TestJoinedPacksMayOverlap(t *testing.T) {
 		t.Errorf("%d packs", len(db.packs))
 	}
 	for _, want := range all {
-		if got, err := db.Get(want.ID()); err != nil || !bytes.Equal(got.Data, want.Data) {
-			t.Errorf("got %q, %v; want %q", got.Data, err, want.Data)
+		if got, err := db.Get(want.Hash()); err != nil || content(got) != content(want) {
+			t.Errorf("got %q, %v; want %q", content(got), err, content(want))
 		}
 	}
 }
@@ -85,9 +94,9 @@ func FuzzDamageNeverReadsAsContent(f *testing.F) {
 		}
 		db = openCache(t, dir)
 		for _, want := range objects {
-			_, _ = db.Size(want.ID())
-			if got, err := db.Get(want.ID()); err == nil && !bytes.Equal(got.Data, want.Data) {
-				t.Errorf("read %q for %q", got.Data, want.Data)
+			_, _ = db.Size(want.Hash())
+			if got, err := db.Get(want.Hash()); err == nil && content(got) != content(want) {
+				t.Errorf("read %q for %q", content(got), content(want))
 			}
 		}
 	})
