@@ -33,6 +33,8 @@ type load struct {
 	name   string
 	apps   workload.Apps
 	folder string
+	// history, if set, is a bare repository whose commits come before the load's.
+	history string
 	// aside, if set, is the measure that the first sync is recorded under, which
 	// keeps it out of the comparison.
 	aside string
@@ -119,6 +121,11 @@ func (a *arena) writeLoad() (err error) {
 	a.undo = append(a.undo, server.Close)
 	if a.repo, err = server.Create("fleet"); err != nil {
 		return err
+	}
+	if a.load.history != "" {
+		if err := startFrom(a.repo, a.load.history); err != nil {
+			return err
+		}
 	}
 	a.repo.WriteAll(a.load.apps.Files(a.version))
 	if a.load.folder != "" {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/windlass-cd/windlass/test/sandbox"
+	"github.com/windlass-cd/windlass/test/sandbox/gitserver"
 	"github.com/windlass-cd/windlass/test/sandbox/programs"
 )
 
@@ -76,4 +78,16 @@ func TestMemoryIncludesGrandchildren(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAGeneratedHistoryComesBeforeTheLoad(t *testing.T) {
+	repo := gitserver.New(t, gitserver.Options{}).MustCreate(t, "fleet")
+	history := filepath.Join(t.TempDir(), "history.git")
+	if err := errors.Join(generateHistory(t.Context(), history, 25), startFrom(repo, history)); err != nil {
+		t.Fatal(err)
+	}
+	repo.MustPush(t, "Add the load")
+	if log, err := repo.Log("main"); err != nil || len(log) != 26 {
+		t.Errorf("got %d commits, %v; want 26", len(log), err)
+	}
 }

@@ -26,6 +26,7 @@ type options struct {
 	full, profile       bool
 	report              bool
 	binary, out, page   string
+	against             string
 	files               []string
 }
 
@@ -62,6 +63,9 @@ func command(ctx context.Context, args []string, out io.Writer) error {
 	if len(b.results.Samples) == 0 {
 		return err
 	}
+	if o.against != "" {
+		return errors.Join(err, b.printVersus(out), b.results.failures())
+	}
 	if err != nil {
 		b.page = "" // Half a run does not replace a whole one's figures.
 	}
@@ -90,6 +94,7 @@ func parseOptions(args []string) (options, error) {
 	flags.BoolVar(&o.full, "full", false, "at 10,000 Apps too, run every round, both peers and the change")
 	flags.IntVar(&o.concurrency, "concurrency", 0, "concurrency of the floor and Flux (default: the best of a calibration)")
 	flags.StringVar(&o.binary, "binary", "", "windlass `binary` to measure (default: build it)")
+	flags.StringVar(&o.against, "against", "", "another windlass `binary`: compare only the two, on the smallest number of Apps and on a repository of 200 MB")
 	flags.StringVar(&o.out, "out", "dist/bench", "`folder` for results, table, chart, logs and profiles")
 	flags.BoolVar(&o.profile, "profile", false, "save the agent's CPU and heap profiles, which slows it a little")
 	flags.BoolVar(&o.report, "report", false, "measure nothing, and render the results files named after the flags; a later file's measurements replace an earlier one's")
@@ -103,6 +108,12 @@ func parseOptions(args []string) (options, error) {
 		return o, errors.New("results files come last, and only with -report")
 	case o.rounds < 1 || *scale <= 0 || o.concurrency < 0 || *commits < 0:
 		return o, errors.New("-rounds, -scale, -concurrency and -commits must be above zero")
+	}
+	if o.against != "" {
+		if _, err := os.Stat(o.against); err != nil {
+			return o, fmt.Errorf("-against: %w", err)
+		}
+		o.contestants = []string{windlass}
 	}
 	o.sizes = scaled(*scale)
 	if *commits > 0 {
@@ -146,5 +157,6 @@ func scaled(scale float64) Sizes {
 		Few: n(10, 1), Chain: n(20, 3), Resident: n(2500, 4), Calibration: n(100, 1),
 		Pushes: n(15, 2), Plans: n(6, 2), Edits: n(200, 4), Commits: n(1000, 2), Foreign: n(50000, 1),
 		RestedPushes: n(3, 1), RestSeconds: n(22, 1), IdleSeconds: n(30, 1), SettleSeconds: n(60, 1),
+		History: n(30000, 10),
 	}
 }

@@ -82,6 +82,8 @@ type Sizes struct {
 	// RestedPushes each come after RestSeconds, when the agent has dropped its caches.
 	RestedPushes, RestSeconds  int
 	IdleSeconds, SettleSeconds int
+	// History is the number of commits in the large repository of -against.
+	History int `json:",omitempty"`
 }
 
 // A Series names the samples that repeat one measurement.

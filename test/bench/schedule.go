@@ -35,8 +35,12 @@ func (b *bench) run(ctx context.Context) (err error) {
 	if err := b.prepare(ctx); err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context){b.calibrate, b.ladder, b.realProject, b.fewApps, b.chains, b.resident, b.largest} {
-		part(ctx)
+	if b.against == "" {
+		for _, part := range []func(context.Context){b.calibrate, b.ladder, b.realProject, b.fewApps, b.chains, b.resident, b.largest} {
+			part(ctx)
+		}
+	} else if err := b.versus(ctx); err != nil {
+		return err
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("interrupted: %w", context.Cause(ctx))
