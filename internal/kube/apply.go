@@ -15,6 +15,7 @@ import (
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/kube/fields"
+	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -256,7 +257,7 @@ func (c *Cluster) remove(ctx context.Context, a address, uid string) (*snapshot,
 		Preconditions:     &metav1.Preconditions{UID: new(types.UID(uid))},
 		PropagationPolicy: new(metav1.DeletePropagationBackground),
 	}
-	_, err := c.do(ctx, request{method: http.MethodDelete, to: a, body: encode(options)})
+	_, err := c.do(ctx, request{method: http.MethodDelete, to: a, body: object.Encode(options)})
 	c.wrote(a, nil)
 	if err != nil && !isCode(err, http.StatusNotFound) && !isCode(err, http.StatusConflict) {
 		return nil, err

@@ -53,7 +53,7 @@ func changes(r *resource.Resource, live, after map[string]any, withLabel bool) [
 		}
 		change := api.Change{Path: d.Path.String(), Sensitive: slices.ContainsFunc(secret, d.Path.Overlaps)}
 		if len(r.Refs) > 0 {
-			_, change.Unknown = resource.ShowUnknown(string(encode(d.To)))
+			_, change.Unknown = resource.ShowUnknown(string(object.Encode(d.To)))
 		}
 		brief := live == nil || d.At[len(d.At)-1] == "openAPIV3Schema"
 		if !change.Sensitive {
@@ -76,9 +76,9 @@ func shown(value any, brief bool) json.RawMessage {
 	if value == nil {
 		return nil
 	}
-	text := encode(value)
+	text := object.Encode(value)
 	if brief && len(text) > maxNewValue {
-		return encode(fmt.Sprintf("(%d bytes)", len(text)))
+		return object.Encode(fmt.Sprintf("(%d bytes)", len(text)))
 	}
 	return text
 }

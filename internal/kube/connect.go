@@ -10,16 +10,13 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/windlass-cd/windlass/internal/resource"
 )
-
-// giveUpAfter is how long a target that nobody asks for is still retried.
-const giveUpAfter = 10 * time.Minute
 
 // ErrConnecting means that the first attempt to reach a cluster has not ended.
 var ErrConnecting = errors.New("has not answered yet")
@@ -34,7 +31,6 @@ type link struct {
 	cancel  context.CancelFunc
 	cluster *Cluster
 	err     error
-	asked   time.Time
 }
 
 // outdated reports whether the target may lead somewhere new: to a cluster that
@@ -87,11 +83,10 @@ func (f *Fleet) link(target resource.Target) *link {
 			f.running.Go(func() { f.establish(ctx, target, l) })
 		}
 	}
-	l.asked = time.Now()
 	return l
 }
 
-// establish dials a target until it answers.
+// establish dials a target until it answers or is no longer retained.
 func (f *Fleet) establish(ctx context.Context, target resource.Target, l *link) {
 	defer l.cancel()
 	tried := sync.OnceFunc(func() { close(l.tried) })
@@ -100,14 +95,10 @@ func (f *Fleet) establish(ctx context.Context, target resource.Target, l *link) 
 		var isNew bool
 		f.mu.Lock()
 		l.dialing, l.err = false, err
-		switch {
-		case ctx.Err() != nil:
+		if ctx.Err() != nil {
 			l.err = errDisconnected
-		case err == nil:
+		} else if err == nil {
 			l.cluster, isNew = f.register(target, scope, conn)
-		case time.Since(l.asked) > giveUpAfter:
-			delete(f.links, target)
-			l.cancel()
 		}
 		f.mu.Unlock()
 		tried()
@@ -131,7 +122,7 @@ func (f *Fleet) register(target resource.Target, scope string, conn *connection)
 		c = newCluster(f, scope, conn)
 		f.clusters[scope] = c
 		f.running.Go(c.monitor)
-		f.running.Go(c.sweepPeriodically)
+		f.running.Go(func() { wait.Until(c.sweep, sweepInterval, c.ctx.Done()) })
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -176,7 +176,7 @@ func (c *Cluster) diffUpdate(ctx context.Context, a address, in resource.Intent,
 	}
 	date(step.Changes, live, v.owners)
 	if version := v.owners.Ours().APIVersion; version != "" && version != v.body["apiVersion"] {
-		step.Changes = append(step.Changes, api.Change{Path: "apiVersion", From: encode(version), To: encode(v.body["apiVersion"])})
+		step.Changes = append(step.Changes, api.Change{Path: "apiVersion", From: object.Encode(version), To: object.Encode(v.body["apiVersion"])})
 	}
 	step.Consequences = append(step.Consequences, consequences(want.ID, v.live, after)...)
 	switch {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -140,28 +141,22 @@ func (c singleTry) Get() *rest.Request { return c.RESTClient.Get().MaxRetries(0)
 
 func (c *Cluster) discover(ctx context.Context) (*catalog, error) {
 	found := &catalog{began: time.Now(), kinds: map[schema.GroupKind][]endpoint{}}
-	for _, read := range []func(context.Context, *discovery.DiscoveryClient) error{found.readVersion, found.readKinds} {
-		err := retryRead(ctx, func() error {
-			return c.call(ctx, func(ctx context.Context, conn *connection) error {
-				return conn.failed(ctx, read(ctx, discovery.NewDiscoveryClient(singleTry{conn.client})))
-			})
+	err := retryRead(ctx, func() error {
+		return c.call(ctx, func(ctx context.Context, conn *connection) error {
+			return conn.failed(ctx, found.read(ctx, discovery.NewDiscoveryClient(singleTry{conn.client})))
 		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return found, ctx.Err()
+	})
+	return found, cmp.Or(err, ctx.Err())
 }
 
-func (c *catalog) readVersion(ctx context.Context, client *discovery.DiscoveryClient) error {
-	info, err := client.ServerVersionWithContext(ctx)
-	if err == nil {
+func (c *catalog) read(ctx context.Context, client *discovery.DiscoveryClient) error {
+	if c.version == "" { // a retry does not ask again
+		info, err := client.ServerVersionWithContext(ctx)
+		if err != nil {
+			return err
+		}
 		c.version = info.GitVersion
 	}
-	return err
-}
-
-func (c *catalog) readKinds(ctx context.Context, client *discovery.DiscoveryClient) error {
 	groups, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, client)
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {

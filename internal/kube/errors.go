@@ -84,11 +84,10 @@ func classify(err error) error {
 }
 
 func statusOf(err error) (metav1.Status, bool) {
-	var refused *apierrors.StatusError
-	if !errors.As(err, &refused) {
-		return metav1.Status{}, false
+	if refused, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return refused.ErrStatus, true
 	}
-	return refused.ErrStatus, true
+	return metav1.Status{}, false
 }
 
 func isCode(err error, code int32) bool {

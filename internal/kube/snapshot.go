@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -72,7 +71,7 @@ func newSnapshot(body []byte, gvk schema.GroupVersionKind) (*snapshot, error) {
 	if u.GetKind() == "" {
 		// The items of a list of built-in objects do not repeat their kind.
 		u.SetGroupVersionKind(gvk)
-		head := encode(metav1.TypeMeta{Kind: gvk.Kind, APIVersion: gvk.GroupVersion().String()})
+		head := object.Encode(metav1.TypeMeta{Kind: gvk.Kind, APIVersion: gvk.GroupVersion().String()})
 		body = slices.Concat(head[:len(head)-1], []byte(","), bytes.TrimSpace(body)[1:])
 	}
 	owners, labels := fields.OwnersOf(doc), u.GetLabels()
@@ -115,12 +114,4 @@ func reached(version, other string) bool {
 	a, errA := strconv.ParseUint(version, 10, 64)
 	b, errB := strconv.ParseUint(other, 10, 64)
 	return version == other || errA == nil && errB == nil && a >= b
-}
-
-func encode(value any) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // only decoded JSON and plain structs are given
-	return bytes.TrimSpace(text.Bytes())
 }

@@ -29,17 +29,6 @@ func (f *Fleet) Recheck(ctx context.Context) {
 	watches.Wait()
 }
 
-func (c *Cluster) sweepPeriodically() {
-	for ticks := time.Tick(sweepInterval); ; {
-		select {
-		case <-c.ctx.Done():
-			return
-		case <-ticks:
-			c.sweep()
-		}
-	}
-}
-
 func (c *Cluster) sweep() {
 	for _, w := range c.allWatches() {
 		w.sweep()

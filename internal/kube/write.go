@@ -83,16 +83,16 @@ func withMetadata(doc, more map[string]any) map[string]any {
 func (c *Cluster) serverSideApply(ctx context.Context, a address, m mode, doc map[string]any) (*snapshot, error) {
 	return c.send(ctx, a, m, request{
 		method: http.MethodPatch, query: url.Values{"force": {"true"}},
-		contentType: "application/apply-patch+yaml", body: encode(doc),
+		contentType: "application/apply-patch+yaml", body: object.Encode(doc),
 	})
 }
 
 func (c *Cluster) put(ctx context.Context, a address, m mode, doc map[string]any) (*snapshot, error) {
-	return c.send(ctx, a, m, request{method: http.MethodPut, body: encode(doc)})
+	return c.send(ctx, a, m, request{method: http.MethodPut, body: object.Encode(doc)})
 }
 
 func (c *Cluster) post(ctx context.Context, a address, m mode, doc map[string]any) (*snapshot, error) {
-	return c.send(ctx, a, m, request{method: http.MethodPost, body: encode(doc)})
+	return c.send(ctx, a, m, request{method: http.MethodPost, body: object.Encode(doc)})
 }
 
 // setOwners rewrites managedFields, and removes the agent's label if asked, as
@@ -109,5 +109,5 @@ func (c *Cluster) setOwners(ctx context.Context, a address, live *snapshot, owne
 	if unlabel {
 		patch.Metadata.Labels = map[string]*string{object.AgentLabel: nil}
 	}
-	return c.send(ctx, a, forReal, request{method: http.MethodPatch, contentType: "application/merge-patch+json", body: encode(patch)})
+	return c.send(ctx, a, forReal, request{method: http.MethodPatch, contentType: "application/merge-patch+json", body: object.Encode(patch)})
 }

@@ -9,6 +9,7 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/windlass-cd/windlass/internal/kube/object"
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
@@ -134,7 +135,7 @@ func narrows(live map[string]any, want any) bool {
 		case []any:
 			allowed, limited := wanted[name].([]any)
 			if name == "enum" && limited && slices.ContainsFunc(value, func(v any) bool {
-				return !slices.ContainsFunc(allowed, func(a any) bool { return string(encode(a)) == string(encode(v)) })
+				return !slices.ContainsFunc(allowed, func(a any) bool { return string(object.Encode(a)) == string(object.Encode(v)) })
 			}) {
 				return true
 			}

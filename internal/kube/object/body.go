@@ -19,7 +19,8 @@ func decodeExactly(body []byte) (map[string]any, error) {
 	return doc, nil
 }
 
-func encode(doc any) []byte {
+// Encode returns decoded JSON, or a plain struct, as compact JSON with sorted map keys.
+func Encode(doc any) []byte {
 	var b bytes.Buffer
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)

@@ -49,7 +49,7 @@ func (u *unit) identify(d *draft) error {
 	d.annotations, err2 = stringMap(d.metadata, "annotations")
 	if name == "" {
 		delete(d.metadata, "name")
-		hash := resource.Sum(string(d.stableBody(encode(d.doc))))[:8]
+		hash := resource.Sum(string(d.stableBody(Encode(d.doc))))[:8]
 		delete(d.metadata, "generateName")
 		d.rename(stem[:min(len(stem), validation.DNS1123LabelMaxLength-len(hash))] + hash)
 	}
@@ -125,7 +125,7 @@ func Required(scope, apiVersion, kind, namespace, name, as, origin string) *reso
 // unit's health.
 func Counted(scope, apiVersion, kind, namespace, selector, as, origin string) *resource.Resource {
 	r := unmanaged(resource.Counted, scope, apiVersion, kind, namespace, selector, as, origin)
-	r.Body = encode(map[string]string{"apiVersion": apiVersion, "kind": kind})
+	r.Body = Encode(map[string]string{"apiVersion": apiVersion, "kind": kind})
 	return r.Seal()
 }
 
@@ -140,7 +140,7 @@ func unmanaged(use resource.Use, scope, apiVersion, kind, namespace, name, as, o
 	}
 	return &resource.Resource{
 		ID:     resource.ID{Provider: resource.Kubernetes, Scope: scope, Group: group, Kind: kind, Namespace: namespace, Name: name},
-		Body:   encode(map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": metadata}),
+		Body:   Encode(map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": metadata}),
 		Origin: origin,
 		Traits: resource.Traits{Use: use, As: as},
 	}

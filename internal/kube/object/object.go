@@ -212,12 +212,12 @@ func (d *draft) stableBody(body []byte) []byte {
 			p.Set(doc, "")
 		}
 	}
-	return encode(doc)
+	return Encode(doc)
 }
 
 func (d *draft) seal() *resource.Resource {
 	r := d.Resource
-	r.Body = encode(d.doc)
+	r.Body = Encode(d.doc)
 	if bytes.Equal(r.Body, d.rendered) {
 		r.Body = d.rendered // both are kept for as long as the unit is
 	}

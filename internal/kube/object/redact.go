@@ -95,7 +95,7 @@ func (r *Redactor) add(value string) {
 		value, strings.TrimSpace(value),
 		base64.StdEncoding.EncodeToString([]byte(value)), base64.RawStdEncoding.EncodeToString([]byte(value)),
 		inner(strconv.Quote(value)), inner(strconv.QuoteToASCII(value)), inner(strconv.Quote(inner(strconv.Quote(value)))),
-		inner(string(escaped)), inner(string(encode(value))),
+		inner(string(escaped)), inner(string(Encode(value))),
 		fmt.Sprintf("%d", []byte(value)), strings.TrimPrefix(fmt.Sprintf("%#v", []byte(value)), "[]byte"),
 	} {
 		r.forms[form] = true
