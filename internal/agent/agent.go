@@ -52,7 +52,8 @@ type Config struct {
 }
 
 const (
-	// firstPoll is how long healing waits at the start for a source that hangs.
+	// firstPoll is how long healing waits at the start for a source that hangs, and
+	// how long the status of before the start stands if the units do not settle.
 	firstPoll = 15 * time.Second
 	// repairEvery is how often the agent checks that no part of its state was deleted.
 	repairEvery = 10 * time.Second
@@ -115,7 +116,14 @@ func (a *Agent) Run(ctx context.Context) (*api.Status, error) {
 	}
 	// A request is about the content in git, so it waits for the first poll. No reconcile
 	// starts before the requests are read, so that a pause sent to a stopped agent holds.
-	a.awaitFirstPoll(run, polled)
+	limited := run
+	if !a.config.Once {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(run, firstPoll)
+		defer cancel()
+		context.AfterFunc(limited, a.board.announce)
+	}
+	await(limited, polled)
 	a.requests.run(run, sync.OnceFunc(func() { start(a.queue.run) }))
 	parts.Wait()
 
@@ -126,17 +134,6 @@ func (a *Agent) Run(ctx context.Context) (*api.Status, error) {
 		return nil, cause
 	}
 	return nil, nil
-}
-
-func (a *Agent) awaitFirstPoll(ctx context.Context, polled <-chan struct{}) {
-	if !a.config.Once {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, firstPoll)
-		defer cancel()
-	}
-	if !await(ctx, polled) {
-		a.board.announce()
-	}
 }
 
 func (a *Agent) onBegin() {
@@ -191,7 +188,7 @@ func (a *Agent) changed(id resource.ID) {
 		return
 	}
 	claims := w.State.Claims(id)
-	a.queue.wake(urgent, cmp.Or(claims.Holder, claims.Owner))
+	a.queue.wake(urgent, append([]api.UnitID{cmp.Or(claims.Holder, claims.Owner)}, claims.Keepers...)...)
 	a.queue.wakeWatchers(id)
 }
 

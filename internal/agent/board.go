@@ -18,16 +18,16 @@ import (
 type board struct {
 	log     zerolog.Logger
 	onEvent func(api.Event)
-	// changed has a signal when there is a new status to publish, and calm when it is settled.
-	changed, calm chan struct{}
+	// changed has a signal when there is a new status to publish, and becameSettled when it is settled.
+	changed, becameSettled chan struct{}
 	// emitting makes the listener hear one event at a time.
 	emitting sync.Mutex
 
 	mu     sync.Mutex
 	commit *planner.Commit
 	units  map[api.UnitID]api.UnitStatus
-	// told has the state that each unit's last event named.
-	told      map[api.UnitID]api.State
+	// lastEvent has the state that each unit's last event named.
+	lastEvent map[api.UnitID]api.State
 	sourceErr error
 	// settled turns false with new work and true when all of it is done. A reconcile
 	// that finds nothing leaves it alone, so that an idle status does not flicker.
@@ -38,8 +38,8 @@ type board struct {
 
 func newBoard(log zerolog.Logger, onEvent func(api.Event)) *board {
 	return &board{
-		log: log, onEvent: onEvent, changed: make(chan struct{}, 1), calm: make(chan struct{}, 1),
-		units: map[api.UnitID]api.UnitStatus{}, told: map[api.UnitID]api.State{},
+		log: log, onEvent: onEvent, changed: make(chan struct{}, 1), becameSettled: make(chan struct{}, 1),
+		units: map[api.UnitID]api.UnitStatus{}, lastEvent: map[api.UnitID]api.State{},
 	}
 }
 
@@ -55,14 +55,14 @@ func (b *board) update(change func()) {
 func (b *board) recall(last *api.Status) {
 	b.update(func() {
 		for id := range b.units {
-			b.told[id] = last.Units[id].State
+			b.lastEvent[id] = last.Units[id].State
 		}
 	})
 }
 
 // setCommit starts the status of a commit. It returns the units that are new, and
 // those that have something to do or to wait for, which may have come with the commit.
-func (b *board) setCommit(w planner.World) (restless []api.UnitID) {
+func (b *board) setCommit(w planner.World) (unfinished []api.UnitID) {
 	ids := w.Units()
 	b.update(func() {
 		b.commit, b.settled = w.Commit, false
@@ -73,17 +73,17 @@ func (b *board) setCommit(w planner.World) (restless []api.UnitID) {
 				b.units[id] = api.UnitStatus{State: api.Progressing, Reason: api.ReasonPlanning}
 			}
 			if s := b.units[id]; s.State != api.Healthy || s.Reason != "" || w.Left(id) {
-				restless = append(restless, id)
+				unfinished = append(unfinished, id)
 			}
 		}
 		// A unit that left git before anything of it was recorded is in no world.
 		for id := range b.units {
 			if !listed[id] {
-				restless = append(restless, id)
+				unfinished = append(unfinished, id)
 			}
 		}
 	})
-	return restless
+	return unfinished
 }
 
 // setSourceError reports whether the error is another than before.
@@ -109,7 +109,7 @@ func (b *board) settle() {
 	if !b.settled {
 		b.settled, b.ready = true, true
 		signal(b.changed)
-		signal(b.calm)
+		signal(b.becameSettled)
 	}
 }
 
@@ -134,7 +134,7 @@ func (b *board) ids() []api.UnitID {
 func (b *board) remove(id api.UnitID) {
 	b.update(func() {
 		delete(b.units, id)
-		delete(b.told, id)
+		delete(b.lastEvent, id)
 	})
 }
 
@@ -147,13 +147,13 @@ func (b *board) report(id api.UnitID, s api.UnitStatus) {
 	event := api.Event{Kind: api.StateChanged, Unit: id}
 	news := false
 	b.update(func() {
-		b.units[id], event.Was, event.Revision = s, b.told[id], b.commit.Revision
+		b.units[id], event.Was, event.Revision = s, b.lastEvent[id], b.commit.Revision
 		b.settled = b.settled && s.State != api.Progressing
-		// A moment of doubt about a healthy unit shows in its status, and is no event.
-		doubt := event.Was == api.Healthy && s.State == api.Progressing && !slices.Contains([]api.Reason{api.ReasonApplying, api.ReasonRollingBack, api.ReasonRemoving}, s.Reason)
-		news = event.Was != s.State && !doubt
+		// A healthy unit that is unready or unread for a moment shows that in its status, with no event.
+		passing := event.Was == api.Healthy && s.State == api.Progressing && !slices.Contains([]api.Reason{api.ReasonApplying, api.ReasonRollingBack, api.ReasonRemoving}, s.Reason)
+		news = event.Was != s.State && !passing
 		if news {
-			b.told[id] = s.State
+			b.lastEvent[id] = s.State
 		}
 	})
 	if news {

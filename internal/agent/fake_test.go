@@ -56,6 +56,8 @@ type place struct {
 	// unwritable refuses every write to the state, and outage, if not nil, every request for an object.
 	unwritable bool
 	outage     error
+	// slow is added to each write of an object.
+	slow time.Duration
 	// inspect sees each write to an object before it is made, with mu held.
 	inspect func(resource.Step, *object)
 	// stored is told, likewise, of each new head of the state.
@@ -256,7 +258,9 @@ func (l *life) Apply(_ context.Context, step resource.Step) (seen resource.Obser
 	if !l.dead {
 		l.inspect(step, l.objects[step.ID])
 	}
+	slow := l.slow
 	l.mu.Unlock()
+	time.Sleep(slow)
 	err = l.call(true, func() error {
 		err := l.write(step)
 		seen = l.observed(step.ID)

@@ -199,3 +199,30 @@ func TestClusterIsDisconnectedOnceItsUnitsAreGone(t *testing.T) {
 		retains(false)
 	})
 }
+
+func TestLockoutIsUndoneWithRollbackOff(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1"}}, noRollback: true})
+		h.now(func() {
+			h.commits = append(h.commits, commit{units: map[api.UnitID]objects{a: {plain: "g1", policyID: locksOut}}, noRollback: true})
+		})
+		h.pass(time.Minute)
+		h.now(func() {
+			h.commits = append(h.commits, commit{units: map[api.UnitID]objects{a: {plain: "g1"}}, noRollback: true})
+		})
+		h.pass(time.Hour)
+		h.expect(a, api.Healthy, policyID, "")
+	})
+}
+
+func TestUnitIsNotHealthyWithoutAnObjectThatItShares(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1"}, b: {plain: "g1", other: "g2"}}})
+		h.send(api.Request{Verb: api.VerbPause, Unit: string(a)})
+		h.now(func() { h.set(plain, nil) })
+		h.pass(time.Minute)
+		h.expect(b, api.Degraded, plain, "")
+		h.send(api.Request{Verb: api.VerbResume, Unit: string(a)})
+		h.expect(b, api.Healthy, plain, "g1")
+	})
+}

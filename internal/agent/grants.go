@@ -15,24 +15,28 @@ import (
 type grant struct {
 	unit api.UnitID
 	unit.Grant
+	// isNew is true until it is recorded.
+	isNew bool
 }
 
-// binding is what became of a grant: the content that it is for, or none.
+// binding is what becomes of a grant. One that is decided and has no content is dropped.
 type binding struct {
 	grant
+	decided bool
 	content string
 }
 
+// trailerGrants returns the oldest first, since a unit keeps only its latest pending grants.
 func trailerGrants(w planner.World, commits []Commit) (grants []grant) {
 	units := sync.OnceValue(w.Units)
-	for _, c := range commits {
+	for _, c := range slices.Backward(commits) {
 		for kind, patterns := range map[unit.GrantKind][]string{unit.GrantContent: c.Approve, unit.GrantPromotion: c.Promote} {
 			if len(patterns) == 0 {
 				continue
 			}
 			for _, id := range units() {
 				if slices.ContainsFunc(patterns, id.Matches) {
-					grants = append(grants, grant{id, unit.Grant{Kind: kind, Revision: c.ID, Parent: c.Before, By: c.Author}})
+					grants = append(grants, grant{id, unit.Grant{Kind: kind, Revision: c.ID, Parent: c.Before, By: c.Author}, true})
 				}
 			}
 		}
@@ -43,7 +47,7 @@ func trailerGrants(w planner.World, commits []Commit) (grants []grant) {
 func pendingGrants(state *journal.Snapshot) (grants []grant) {
 	for _, rec := range state.Records() {
 		for _, g := range rec.PendingGrants {
-			grants = append(grants, grant{rec.ID, g})
+			grants = append(grants, grant{rec.ID, g, false})
 		}
 	}
 	return grants
@@ -65,18 +69,18 @@ func (p *poller) bind(ctx context.Context, head planner.World, grants []grant) (
 		return worlds[revision]
 	}
 	for _, g := range grants {
-		if spec := head.Spec(g.unit); head.Committed(g.unit) == nil && spec != nil && len(spec.Errors) == 0 {
-			continue
-		}
-		w, b := at(g.Revision), binding{grant: g}
-		switch content, spec := w.Committed(g.unit), w.Spec(g.unit); {
-		case g.Parent != "" && w.Left(g.unit) && at(g.Parent).Spec(g.unit) == nil:
+		b := binding{grant: g}
+		if spec := head.Spec(g.unit); head.Committed(g.unit) != nil || spec == nil || len(spec.Errors) > 0 {
+			w := at(g.Revision)
+			// If only the grant's commit cannot be rendered, it is tried again while the grant could be of use.
+			then := w.Spec(g.unit)
+			b.decided = then == nil || then.Content != nil || len(then.Errors) > 0 || !head.NeedsAttempt(g.unit)
 			// A commit from elsewhere in history lacks the units that came later. It
 			// approves removing only those that it removes itself.
-		case content != nil:
-			b.content = content.Digest
-		case spec != nil && spec.Rendering:
-			continue
+			foreign := g.Parent != "" && w.Left(g.unit) && at(g.Parent).Spec(g.unit) == nil
+			if content := w.Committed(g.unit); content != nil && !foreign {
+				b.content = content.Digest
+			}
 		}
 		bindings = append(bindings, b)
 	}

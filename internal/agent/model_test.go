@@ -89,10 +89,17 @@ type commit struct {
 	undeclared bool
 	// forkedAt is its parent, if that is not the commit before it.
 	forkedAt string
+	// soak makes a chained unit wait that long, and rendering names a unit whose source is slow.
+	soak       time.Duration
+	rendering  api.UnitID
+	noRollback bool
 }
 
 func (c commit) needs(u api.UnitID) []api.Dependency {
 	if i := slices.Index(unitIDs, u); c.chained && i > 0 && c.units[unitIDs[i-1]] != nil {
+		if c.soak > 0 {
+			return []api.Dependency{{Unit: unitIDs[i-1], Wait: api.After, Soak: c.soak}}
+		}
 		return []api.Dependency{{Unit: unitIDs[i-1], Wait: api.DependsOn}}
 	}
 	return nil
@@ -114,7 +121,7 @@ func (c commit) content(u api.UnitID) *resource.Content {
 		}
 		resources = append(resources, r.Seal())
 	}
-	return resource.NewContent(resources, resource.Policy{Timeout: 4 * time.Second, Approval: c.approval})
+	return resource.NewContent(resources, resource.Policy{Timeout: 4 * time.Second, Approval: c.approval, NoRollback: c.noRollback})
 }
 
 // history is one run of the model. Its place's mu guards all of it.
@@ -172,6 +179,9 @@ func (h *history) Load(_ context.Context, revision string, _ resource.Facts) (*r
 		}
 		if id == c.blocked {
 			u.Content, u.Blocked = nil, &api.Block{Reason: api.ReasonSourceUnavailable}
+		}
+		if id == c.rendering {
+			u.Content, u.Rendering = nil, true
 		}
 		d.Units = append(d.Units, u)
 	}

@@ -156,7 +156,7 @@ func (h *history) checkWrite(step resource.Step, live *object) {
 		claims = known.Claims(step.ID)
 		good := known.Record(claims.Owner).LastGood().Find(step.ID)
 		if good == nil && claims.Entry.Fate == "" {
-			good = claims.Entry.Resource // on its way to another u
+			good = claims.Entry.Resource // on its way to another unit
 		}
 		if good == nil || valueOf(good) != want.Value || good.RunsOnce {
 			h.violated("%s %s is in no open attempt, and does not heal", step.Action, step.ID)
@@ -265,7 +265,7 @@ func (h *history) checkUnit(c commit, rec *unit.Record, status api.UnitStatus) {
 	for _, id := range objectIDs {
 		r, live, claims := good.Find(id), h.objects[id], h.state().Claims(id)
 		if claims.Holder != "" {
-			continue // lent to a u that is Failed or Paused
+			continue // lent to a unit that is Failed or Paused
 		}
 		if r != nil && claims.Owner == "" && status.State == api.Healthy && !r.RunsOnce && h.firstWanter(c, id) == rec.ID {
 			h.violated("%s is Healthy, and no one owns its %s", rec.ID, id)

@@ -200,8 +200,7 @@ func (p *poller) load(ctx context.Context, revision string, grants []grant) erro
 			return err
 		}
 	}
-	fresh := trailerGrants(w, commits)
-	bindings := p.bind(ctx, w, slices.Concat(grants, fresh))
+	bindings := p.bind(ctx, w, slices.Concat(grants, trailerGrants(w, commits)))
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -212,12 +211,14 @@ func (p *poller) load(ctx context.Context, revision string, grants []grant) erro
 	c.State.Change(func(tx *journal.Tx) {
 		recordCommit(tx, w.Commit, commits, pins)
 		tx.SetLastValid(desired.LastValid)
-		for _, g := range fresh {
-			tx.Edit(g.unit).AddGrant(g.Grant)
-		}
 		for _, b := range bindings {
-			tx.Edit(b.unit).BindGrant(b.Grant, b.content)
-			changed = append(changed, b.unit)
+			if b.isNew {
+				tx.Edit(b.unit).AddGrant(b.Grant)
+			}
+			if b.decided {
+				tx.Edit(b.unit).BindGrant(b.Grant, b.content)
+				changed = append(changed, b.unit)
+			}
 		}
 		p.head.commit.Store(w.Commit)
 	})
@@ -247,7 +248,7 @@ func (p *poller) queueUnits(changed []api.UnitID, all bool) {
 	if all {
 		rest = slices.Concat(w.Units(), rest)
 	}
-	p.queue.add(urgent, slices.DeleteFunc(changed, func(id api.UnitID) bool { return p.board.status(id).State == "" })...)
+	p.queue.add(urgent, slices.DeleteFunc(changed, func(id api.UnitID) bool { return (w.Spec(id) == nil || w.Left(id)) && !w.State.Has(id) })...)
 	p.queue.add(bulk, rest...)
 	p.queue.wakeBusy()
 }

@@ -68,7 +68,7 @@ func (p *publisher) gather(ctx context.Context, limit time.Duration) bool {
 	}
 	patient, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for !p.board.isSettled() && await(patient, p.board.calm) {
+	for !p.board.isSettled() && await(patient, p.board.becameSettled) {
 	}
 	return ctx.Err() == nil
 }

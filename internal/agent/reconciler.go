@@ -51,7 +51,7 @@ type memory struct {
 	retries  retries
 }
 
-// reconcile is one spell of work on one unit, from one commit.
+// reconcile is one pass over one unit, from one commit.
 type reconcile struct {
 	reconciler *reconciler
 	id         api.UnitID
@@ -158,8 +158,8 @@ func (c *reconcile) follow() (finished bool, err error) {
 		case !w.State.Has(c.id):
 		case finished:
 			tx.Remove(c.id)
-		case trial.Follow(c.desired, w.Pending(c.id)):
-			tx.Edit(c.id).Follow(c.desired, w.Pending(c.id))
+		case trial.OnCommit(c.desired, w.NeedsAttempt(c.id)):
+			tx.Edit(c.id).OnCommit(c.desired, w.NeedsAttempt(c.id))
 		}
 		return nil
 	})
@@ -182,10 +182,10 @@ func (c *reconcile) drop(recorded bool) result {
 // pass does what the unit's record says is next, until there is nothing more to do now.
 func (c *reconcile) pass(ctx context.Context) error {
 	c.connect(ctx)
-	for pending, recovered := c.world().Pending(c.id), false; ; pending = false {
+	for needsAttempt, recovered := c.world().NeedsAttempt(c.id), false; ; needsAttempt = false {
 		var err error
 		goOn := true
-		switch c.record().Next(c.desired, pending) {
+		switch c.record().Next(c.desired, needsAttempt) {
 		case unit.HandBack:
 			return c.handBack(ctx)
 		case unit.Inspect:
@@ -248,7 +248,7 @@ func (c *reconcile) report() {
 	}
 	c.memory.earlier = c.found
 	rec := w.Record(c.id)
-	status := rec.Status(c.desired, w.Pending(c.id), c.found)
+	status := rec.Status(c.desired, w.NeedsAttempt(c.id), c.found)
 	// The health of an object that was just healed is not known until the next reconcile.
 	if !c.healed || status.State != api.Healthy || c.memory.applying != nil {
 		r.board.report(c.id, withDigest(status, w.State, rec))

@@ -126,9 +126,9 @@ func (rs *requests) edit(rec *unit.Record, w planner.World, r api.Request) error
 		if s := rs.board.status(rec.ID); s.Plan != nil && s.Pause == nil && s.Plan.Digest != r.Digest {
 			return fmt.Errorf("the plan that waits is %s, not %s; look at it again", s.Plan.Digest, r.Digest)
 		}
-		return rec.Permit(desired, unit.Grant{Kind: unit.GrantPlan, Plan: r.Digest, By: r.By}, w.Pending(rec.ID))
+		return rec.Permit(desired, unit.Grant{Kind: unit.GrantPlan, Plan: r.Digest, By: r.By}, w.NeedsAttempt(rec.ID))
 	case api.VerbPromote:
-		return rec.Permit(desired, unit.Grant{Kind: unit.GrantPromotion, By: r.By}, w.Pending(rec.ID))
+		return rec.Permit(desired, unit.Grant{Kind: unit.GrantPromotion, By: r.By}, w.NeedsAttempt(rec.ID))
 	case api.VerbRollback:
 		return rec.RollBack(desired, r)
 	case api.VerbResume:

@@ -78,25 +78,23 @@ func TestKeptListDropsDeletedObjects(t *testing.T) {
 }
 
 func TestPausingAllCoversAUnitThatArrivesWithIt(t *testing.T) {
-	for delay := time.Duration(0); delay < 30*time.Millisecond; delay += time.Millisecond {
-		scenario(t, func(h *history) {
-			h.commit(one(a, "g1"))
-			// The pause has to wait for a write of this commit.
-			h.now(func() { h.commits = append(h.commits, one(a, "g2")) })
-			h.running().Poke()
-			h.pass(delay)
-			h.now(func() { h.request(api.Request{Verb: api.VerbPause, Unit: "*"}) })
-			for h.running().World().State.Meta().PauseAll == nil {
-				h.pass(time.Millisecond)
-			}
-			h.now(func() {
+	scenario(t, func(h *history) {
+		h.commit(one(a, "g1"))
+		// The new unit comes while the pause waits for a write of the old one.
+		for _, next := range []func(){
+			func() { h.slow, h.commits = 5*time.Second, append(h.commits, one(a, "g2")) },
+			func() { h.request(api.Request{Verb: api.VerbPause, Unit: "*"}) },
+			func() {
 				h.commits = append(h.commits, commit{units: map[api.UnitID]objects{a: {plain: "g2"}, b: {other: "g3"}}})
-			})
+			},
+		} {
+			h.now(next)
 			h.running().Poke()
-			h.settle()
-			h.expect(b, api.Paused, other, "")
-		})
-	}
+			h.pass(time.Second)
+		}
+		h.settle()
+		h.expect(b, api.Paused, other, "")
+	})
 }
 
 func TestOnlyResumeEndsAPauseOfAll(t *testing.T) {
@@ -131,5 +129,14 @@ func TestEachOfManyQueuedRequestsRunsOnce(t *testing.T) {
 		if n := strings.Count(h.log.String(), `"message":"pause"`); n != 1 {
 			t.Errorf("the first request ran %d times", n)
 		}
+	})
+}
+
+func TestForgetSaysThatItWaitsForTheState(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.commit(one(a, "g1"))
+		h.now(func() { h.unwritable = true; h.request(api.Request{Verb: api.VerbForget, Unit: string(a)}) })
+		h.pass(time.Minute)
+		h.expectMessage(a, "have not all been handed back")
 	})
 }

@@ -119,3 +119,27 @@ func TestHookOfAFailedInstallLeavesWithItsUnit(t *testing.T) {
 		h.expect(a, "", hookOf(a), "")
 	})
 }
+
+func TestNewestOfManyApprovalsCounts(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g0"}}, approval: resource.ApproveAlways, approves: true})
+		h.do(func() {
+			for range 21 {
+				h.commits = append(h.commits, commit{units: map[api.UnitID]objects{a: {plain: "g" + h.next()}}, approval: resource.ApproveAlways, approves: true})
+			}
+			h.commits[len(h.commits)-1].units[a][plain] = "g-last"
+		})
+		h.expect(a, api.Healthy, plain, "g-last")
+	})
+}
+
+func TestApprovalSurvivesAnOutageOfItsSource(t *testing.T) {
+	scenario(t, func(h *history) {
+		units := map[api.UnitID]objects{a: {plain: "g1"}}
+		h.commit(commit{units: units, blocked: a, approves: true, approval: resource.ApproveAlways})
+		h.commit(commit{units: units, approval: resource.ApproveAlways})
+		h.now(func() { h.commits[1].blocked = "" })
+		h.settle()
+		h.expect(a, api.Healthy, plain, "g1")
+	})
+}

@@ -40,8 +40,17 @@ func (a *Applier) lockedOut(ctx context.Context) *unit.Fault {
 // That outranks any other fault, because it decides how the attempt is undone.
 func (r *run) guardAccess(ctx context.Context, write func(context.Context) error) error {
 	risky := r.applier.Planner.RisksAccess(r.record()) || r.changedWebhook()
-	if !risky || r.applier.CheckAccess == nil || r.applier.lockedOut(ctx) != nil {
+	if !risky || r.applier.CheckAccess == nil {
 		return write(ctx)
+	}
+	if !r.record().Attempt.Guarded {
+		if fault := r.applier.lockedOut(ctx); fault != nil {
+			r.applier.Log.Warn().Stringer("unit", r.id).Err(errors.Unwrap(fault.Err)).Msg("a write is refused already, so this change is not checked for locking the agent out")
+			return write(ctx)
+		}
+		if err := r.applier.State.Update(ctx, func(tx *journal.Tx) error { tx.Edit(r.id).Guard(); return nil }); err != nil {
+			return err
+		}
 	}
 	writing, stop := context.WithCancel(ctx)
 	defer stop()
@@ -70,10 +79,14 @@ func (r *run) guardAccess(ctx context.Context, write func(context.Context) error
 // FailIfLockedOut fails an open attempt that has locked the agent out while no
 // process was running it, and reports whether it did.
 func (a *Applier) FailIfLockedOut(ctx context.Context, id api.UnitID) (bool, error) {
-	if a.CheckAccess == nil || !a.Planner.RisksAccess(a.State.Snapshot().Record(id)) {
+	if a.CheckAccess == nil || !a.State.Snapshot().Record(id).Attempt.Guarded {
 		return false, nil
 	}
 	fault := a.lockedOut(ctx)
+	for refusals := 1; fault != nil && refusals < lockedOutAfter; refusals++ {
+		_ = resource.Sleep(ctx, probeEvery) // the probe notices the end
+		fault = a.lockedOut(ctx)
+	}
 	if fault == nil {
 		return false, nil
 	}

@@ -66,6 +66,7 @@ func (t *Tracker) Judge(steps []api.Step, mode resource.DriftMode, now time.Time
 		}
 		if !v.Leave[step.ObjectID] && t.since(field{id: step.ObjectID}, now.Add(-burstWindow)) >= burstHeals {
 			v.Leave[step.ObjectID], v.Again = true, time.Second
+			v.Reported = append(v.Reported, Describe(step, api.Reported, now)...)
 		}
 	}
 	return v

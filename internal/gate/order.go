@@ -1,5 +1,6 @@
 // Package gate decides whether new content may start: after the units that it needs,
-// and with approval. No gate holds back healing, an open attempt, its undo or a rollback.
+// and with approval. No gate holds back healing, an open attempt or its undo, and a
+// rollback waits only for approval of what it would destroy.
 package gate
 
 import (

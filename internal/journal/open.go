@@ -55,7 +55,7 @@ func Open(ctx context.Context, store Store, epoch int64, held func() bool) (*Jou
 			tx.Meta() // so that there is something to write
 			if l.head.Identity != "" && l.head.Identity != identity(l.version) {
 				for _, rec := range tx.Before.Records() {
-					tx.Edit(rec.ID).Restore()
+					tx.Edit(rec.ID).ReadFromBackup()
 				}
 			}
 		})

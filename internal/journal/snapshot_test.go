@@ -36,7 +36,7 @@ func TestOverridesAreStoredApart(t *testing.T) {
 			{ID: "paused", Paused: &unit.Paused{Pause: api.Pause{By: "root", UntilChange: true}, Content: "new"}},
 			{ID: "forgetting", Forgotten: &unit.Forgotten{By: "root", Since: since, Force: true}},
 			{ID: "forgotten", Forgotten: &unit.Forgotten{By: "root", Since: since, HandedBack: true}},
-			{ID: "granted", Restored: true, Grants: []unit.Grant{{Content: "new"}}, PendingGrants: []unit.Grant{{Revision: "c3"}}},
+			{ID: "granted", FromBackup: true, Grants: []unit.Grant{{Content: "new"}}, PendingGrants: []unit.Grant{{Revision: "c3"}}},
 		} {
 			*tx.Edit(rec.ID) = rec
 		}

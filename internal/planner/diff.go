@@ -193,7 +193,7 @@ func (d *draft) leaveFights(in resource.Intent, unchanged bool) resource.Intent 
 
 // ask has the provider turn an intent into the task's step.
 func (d *draft) ask(ctx context.Context, t *Task, in resource.Intent) error {
-	if pending(in.Want.ID) {
+	if inFutureCluster(in.Want.ID) {
 		t.Step = resource.Step{Action: api.Create, Cause: api.ByCommit, ID: in.Want.ID, Reversible: true, Unchecked: true, Intent: in}
 		if provider, ok := d.planner.Providers.For(in.Want.ID).(resource.Outliner); ok {
 			t.Step.Changes = provider.Outline(in.Want)

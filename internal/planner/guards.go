@@ -1,6 +1,7 @@
 package planner
 
-// This file has every reason for which a delete is refused or put off.
+// This file has the reasons for which a delete is refused or put off. Beyond these, an
+// object stays only while it cannot be read, or until a plan has allowed deleting it.
 
 import (
 	"fmt"
@@ -10,6 +11,9 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/unit"
 )
+
+// notOurs reports whether the recorded object is gone, replaced or managed by someone else.
+func notOurs(e unit.Entry, have resource.Observed) bool { return !e.Is(have) || have.Rival != "" }
 
 // stillWanted says why the commit keeps an object that its owner no longer
 // renders, or returns "". A plan has no step for such an object.
@@ -65,7 +69,7 @@ func (w World) notYet(owner api.UnitID, e unit.Entry) string {
 		}
 	}
 	if e.Undone {
-		return "" // it never belonged to a good content, so no unseen unitID can have come to rely on it
+		return "" // it never belonged to a good content, so no unseen unit can have come to rely on it
 	}
 	return w.ownershipUnknown(owner, id)
 }

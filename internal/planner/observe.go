@@ -89,7 +89,7 @@ func (p *Planner) observeSince(ctx context.Context, resources []*resource.Resour
 	seen := make([]resource.Observed, len(resources))
 	var places []int
 	for i, r := range resources {
-		if !pending(r.ID) {
+		if !inFutureCluster(r.ID) {
 			places = append(places, i)
 		}
 	}
@@ -109,7 +109,7 @@ func (p *Planner) observeSince(ctx context.Context, resources []*resource.Resour
 	return seen
 }
 
-func pending(id resource.ID) bool { return strings.HasPrefix(id.Scope, resource.PendingScope) }
+func inFutureCluster(id resource.ID) bool { return strings.HasPrefix(id.Scope, resource.PendingScope) }
 
 // Prefetch observes one object of each watched kind that the state has, which makes
 // the provider list that kind before a plan asks for it.

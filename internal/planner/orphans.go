@@ -73,7 +73,7 @@ func (d *draft) planRemoval(e *unit.Entry, have resource.Observed) error {
 		d.note("%s stays until it can be read", r.ID)
 		d.Unread = have.Err
 		return nil
-	case !e.Is(have) || have.Rival != "":
+	case notOurs(*e, have):
 		return nil
 	case e.Fate != "":
 		d.note("%s has yet to go", r.ID)

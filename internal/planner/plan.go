@@ -132,7 +132,7 @@ func (p *Planner) Plan(ctx context.Context, w World, id api.UnitID, goal unit.Go
 			d.Tasks = tasks
 		}
 	}
-	d.publish()
+	d.describe()
 	d.Idle = mode == Change && d.idle()
 	if mode == Resume {
 		d.refuseUnallowed()

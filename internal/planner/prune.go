@@ -44,7 +44,7 @@ func (p *Planner) Prune(ctx context.Context, world func() World, unitID api.Unit
 		id, have := e.Resource.ID, seen[e.Resource.ID]
 		stays := func(why string) { out.Pending = append(out.Pending, fmt.Sprintf("%s: %s", id, why)) }
 		lent := w.State.Claims(id).Holder != ""
-		if have.Err == nil && !lent && (!e.Is(have) || have.Rival != "") {
+		if have.Err == nil && !lent && notOurs(e, have) {
 			out.Gone = append(out.Gone, e)
 			continue
 		}

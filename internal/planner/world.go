@@ -65,9 +65,9 @@ func (w World) Units() []api.UnitID {
 	return slices.Concat(w.order, gone)
 }
 
-// Pending reports whether reaching a unit's goal may take a new attempt, and not
+// NeedsAttempt reports whether reaching a unit's goal may take a new attempt, and not
 // only healing.
-func (w World) Pending(id api.UnitID) bool {
+func (w World) NeedsAttempt(id api.UnitID) bool {
 	rec, goal := w.Record(id), w.Goal(id)
 	switch {
 	case !goal.Startable():

@@ -38,6 +38,8 @@ type Attempt struct {
 	HandOver bool `json:"handOver,omitempty"`
 	// NoUndo is true once an irreversible hook has started.
 	NoUndo bool `json:"noUndo,omitempty"`
+	// Guarded is true if it may lock the agent out, and access was fine before it wrote.
+	Guarded bool `json:"guarded,omitempty"`
 	// Culprit is the object whose health stopped it.
 	Culprit resource.ID `json:"culprit,omitzero"`
 }
@@ -60,9 +62,9 @@ func (r *Record) Begin(d Desired, goal Goal, quiet bool, allowed []resource.ID) 
 		Back: goal.Back, HandOver: goal.HandOver, Touched: map[resource.ID]Touch{},
 	}
 	if old := r.Attempt; old != nil {
-		attempt.Touched, attempt.NoUndo = old.Touched, old.NoUndo
+		attempt.Touched, attempt.NoUndo, attempt.Guarded = old.Touched, old.NoUndo, old.Guarded
 	}
-	r.Attempt, r.Failure, r.Fights, r.Restored = attempt, nil, nil, false
+	r.Attempt, r.Failure, r.Fights, r.FromBackup = attempt, nil, nil, false
 	r.Grants = without(r.Grants, func(g Grant) bool { return g.Content == goal.Content.Digest })
 	r.locate(d, goal.HandOver)
 	return nil
@@ -75,9 +77,12 @@ func (r *Record) CancelBegin(before *Record) {
 	before = before.Clone()
 	if r.Attempt != nil {
 		r.Attempt, r.Failure, r.Fights, r.Hooks = before.Attempt, before.Failure, before.Fights, before.Hooks
-		r.Grants, r.Restored, r.Cluster, r.Needs, r.Declared = before.Grants, before.Restored, before.Cluster, before.Needs, before.Declared
+		r.Grants, r.FromBackup, r.Cluster, r.Needs, r.Declared = before.Grants, before.FromBackup, before.Cluster, before.Needs, before.Declared
 	}
 }
+
+// Guard records that the agent could write its state before the attempt wrote anything.
+func (r *Record) Guard() { r.Attempt.Guarded = true }
 
 // AttemptGoal returns the goal of the open attempt.
 func (r *Record) AttemptGoal(d Desired) Goal {
@@ -168,11 +173,13 @@ func (r *Record) Fail(f *Fault, absent []resource.ID) error {
 // whyNoUndo says why a failed attempt stays in place, or returns "".
 func (r *Record) whyNoUndo(f *Fault) string {
 	switch {
+	case f.Reason == api.ReasonLockedOut && !r.Attempt.NoUndo:
+		return "" // otherwise not even a revert could be applied
 	case r.Attempt.Content.Policy.NoRollback:
 		return "rollback is off"
 	case r.Attempt.NoUndo:
 		return "an irreversible hook has started"
-	case r.Installed() || f.Reason == api.ReasonLockedOut:
+	case r.Installed():
 		return ""
 	}
 	for _, t := range r.Attempt.Touched {
@@ -201,7 +208,7 @@ func (r *Record) reopen() {
 	}
 }
 
-// Discard ends the attempt's hold on objects that it created, so that they can be
+// Discard takes objects that the attempt created out of it, so that they can be
 // pruned. kept says why some of them stay.
 func (r *Record) Discard(created []Entry, kept []string) error {
 	if err := r.expect(StateUndoing); err != nil {

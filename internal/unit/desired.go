@@ -112,11 +112,11 @@ func (p *Paused) endedBy(content *resource.Content) bool {
 	return p.UntilChange && content != nil && content.Digest != p.Content
 }
 
-// Follow is the transition for a commit: it ends the holds, rollback, pause and
-// grants that were about other content. pending says whether reaching the goal takes
-// a new attempt. Follow reports whether it changed the record, and edits nothing
+// OnCommit is the transition for a commit: it ends the holds, rollback, pause and
+// grants that were about other content. needsAttempt says whether reaching the goal
+// takes a new attempt. OnCommit reports whether it changed the record, and edits nothing
 // in place, so that a shallow copy can be asked first.
-func (r *Record) Follow(d Desired, pending bool) (changed bool) {
+func (r *Record) OnCommit(d Desired, needsAttempt bool) (changed bool) {
 	content := r.Committed(d)
 	if content == nil {
 		return false
@@ -131,13 +131,14 @@ func (r *Record) Follow(d Desired, pending bool) (changed bool) {
 	if r.Paused != nil && r.Paused.endedBy(content) {
 		r.Paused = nil
 	}
-	r.Restored = r.Restored && pending
-	goal := r.Goal(d).Content.Digest
-	r.Grants = without(r.Grants, func(g Grant) bool { return !pending || g.Content != goal })
+	goal := r.Goal(d)
+	// Git confirms a backup only by asking for what that has. A hold may be long over.
+	r.FromBackup = r.FromBackup && (goal.Held || goal.Back || !r.Heading(content))
+	r.Grants = without(r.Grants, func(g Grant) bool { return !needsAttempt || g.Content != goal.Content.Digest })
 	if spec := d.own(); spec != nil && r.Attempt == nil && r.FindGood(content.Digest) == 0 {
 		r.SourceDigest, r.Cluster, r.Declared, r.Needs = spec.SourceDigest, spec.Target.Name, d.Declared, spec.Needs
 	}
-	return r.Rollback != was.Rollback || r.Failure != was.Failure || r.Paused != was.Paused || r.Restored != was.Restored ||
+	return r.Rollback != was.Rollback || r.Failure != was.Failure || r.Paused != was.Paused || r.FromBackup != was.FromBackup ||
 		len(r.Grants) != len(was.Grants) || r.SourceDigest != was.SourceDigest || r.Cluster != was.Cluster ||
 		r.Declared != was.Declared || !slices.Equal(r.Needs, was.Needs)
 }
@@ -155,8 +156,8 @@ func (r *Record) release() {
 	}
 }
 
-// Restore is the transition for a record that comes from a backup.
-func (r *Record) Restore() { r.Restored = true }
+// ReadFromBackup is the transition for a record that comes from a backup.
+func (r *Record) ReadFromBackup() { r.FromBackup = true }
 
 // Action is what a reconcile does next.
 type Action string
@@ -179,17 +180,18 @@ const (
 	Maintain Action = "Maintain"
 )
 
-// Next returns what to do for the unit. pending is as for Follow, but false once
-// this reconcile has tried Change: a gate holds back only the start of new content.
-func (r *Record) Next(d Desired, pending bool) Action {
+// Next returns what to do for the unit. needsAttempt is true if reaching the goal takes
+// a new attempt and this reconcile has not tried Change yet: a gate holds back only
+// the start of new content.
+func (r *Record) Next(d Desired, needsAttempt bool) Action {
 	switch {
 	case r.State() == StateForgetting:
 		return HandBack
 	case r.Suspension(d) != nil:
 		return Inspect
-	case pending:
+	case needsAttempt:
 		return Change
-	case r.Restored:
+	case r.FromBackup:
 		return Inspect
 	case r.Attempt == nil:
 		return Maintain

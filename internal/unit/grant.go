@@ -79,10 +79,10 @@ func (r *Record) BindGrant(g Grant, content string) {
 }
 
 // Permit is the transition for approve and promote: it grants the content that
-// waits. pending is as for Follow.
-func (r *Record) Permit(d Desired, g Grant, pending bool) error {
+// waits.
+func (r *Record) Permit(d Desired, g Grant, needsAttempt bool) error {
 	switch goal := r.Goal(d); {
-	case goal.Content != nil && !pending:
+	case goal.Content != nil && !needsAttempt:
 		return errors.New("it has no change that waits")
 	case goal.Content != nil:
 		g.Content = goal.Content.Digest

@@ -33,9 +33,9 @@ type Record struct {
 	Rollback  *Rollback  `json:"-"`
 	Paused    *Paused    `json:"-"`
 	Forgotten *Forgotten `json:"-"`
-	// Restored is true from the restore of a backup until a commit has confirmed
+	// FromBackup is true from the restore of a backup until a commit has confirmed
 	// or replaced what the record says.
-	Restored bool `json:"restored,omitempty"`
+	FromBackup bool `json:"restored,omitempty"`
 
 	// Grants are bound to a content. PendingGrants wait until the unit's content
 	// at their commit can be rendered.

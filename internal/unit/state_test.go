@@ -41,7 +41,7 @@ type world struct {
 var events = map[string]func(w *world) error{
 	"commit": func(w *world) error {
 		w.git = inGit(w.git.Revision + "+")
-		w.Follow(w.git, pending(w.Record, w.git))
+		w.OnCommit(w.git, pending(w.Record, w.git))
 		return nil
 	},
 	"begin": func(w *world) error {

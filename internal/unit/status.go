@@ -112,10 +112,10 @@ func (r *Record) Progress(d Desired, waitsFor string, ready api.Count) api.UnitS
 	return s
 }
 
-// Status is the status of a unit after a reconcile. pending is as for Follow. The
-// unit is Healthy only if no rule has anything to say: it runs its goal, every
+// Status is the status of a unit after a reconcile. The unit is
+// Healthy only if no rule has anything to say: it runs its goal, every
 // object was read and equals that content, and all of them are ready.
-func (r *Record) Status(d Desired, pending bool, f Findings) api.UnitStatus {
+func (r *Record) Status(d Desired, needsAttempt bool, f Findings) api.UnitStatus {
 	s := r.Summary(d)
 	s.Plan, s.Pending = cmp.Or(f.Awaiting, f.Overwrites), f.Deletes.Pending
 	for _, fight := range r.Fights {
@@ -131,15 +131,20 @@ func (r *Record) Status(d Desired, pending bool, f Findings) api.UnitStatus {
 		count(&s.Workloads, c.Class.Workload, c.Ready)
 		count(&s.Topics, c.Class.Topic, c.Ready)
 	}
-	in := situation{r, d, r.Goal(d), pending, f}
+	in := situation{r, d, r.Goal(d), needsAttempt, f}
 	v := cmp.Or(in.suspended(), in.failed(), in.blocked(), in.drifted(), in.unfinished(), verdict{state: api.Healthy})
 	s.State, s.Reason, s.Message = v.state, v.reason, v.message
-	if s.State == api.Failed || s.State == api.RolledBack {
+	if r.FromBackup && s.Reason != api.ReasonStateRestored {
+		s.Info.Warnings = append(slices.Clip(s.Info.Warnings), fromBackup)
+	}
+	if s.State == api.Failed || s.State == api.RolledBack || s.Reason == api.ReasonStateRestored && in.goal.Held {
 		failure := r.shownFailure()
 		s.HeldRevision, s.Evidence, s.Left = failure.Revision, failure.Evidence, failure.Left
 	}
 	return s
 }
+
+const fromBackup = "the state comes from a backup and may be older than the cluster, so nothing is healed until a commit has been applied"
 
 func count(c *api.Count, member, ready bool) {
 	if member {
@@ -168,15 +173,16 @@ type verdict struct {
 // situation is all that is known of a unit. Its methods are the rules of Status,
 // and each returns the zero verdict if it has nothing to say.
 type situation struct {
-	rec     *Record
-	desired Desired
-	goal    Goal
-	pending bool
-	found   Findings
+	rec          *Record
+	desired      Desired
+	goal         Goal
+	needsAttempt bool
+	found        Findings
 }
 
 func (s situation) suspended() verdict {
-	if s.rec.State() == StateForgetting && s.found.Err != nil {
+	if s.rec.State() == StateForgetting && cmp.Or(s.found.Err, s.found.Unwritable) != nil {
+		s.found.Err = cmp.Or(s.found.Err, s.found.Unwritable)
 		return s.retrying("its objects have not all been handed back; to leave the agent's label on the rest, run `windlass forget --force`: ")
 	}
 	if pause := s.rec.Suspension(s.desired); pause != nil {
@@ -235,10 +241,9 @@ func (s situation) blocked() verdict {
 		return verdict{api.Blocked, f.Blocked.Reason, f.Blocked.Message}
 	case f.Unwritable != nil:
 		return verdict{api.Blocked, api.ReasonStateUnwritable, f.Unwritable.Error()}
-	case s.rec.Restored && !s.pending:
-		return verdict{api.Blocked, api.ReasonStateRestored,
-			"the state comes from a backup and may be older than the cluster, so nothing is healed until a commit has been applied"}
-	case f.Unreachable != nil && s.rec.Attempt == nil && !s.pending && !s.desired.Left:
+	case s.rec.FromBackup && !s.needsAttempt:
+		return verdict{api.Blocked, api.ReasonStateRestored, fromBackup}
+	case f.Unreachable != nil && s.rec.Attempt == nil && !s.needsAttempt && !s.desired.Left:
 		return verdict{api.Blocked, api.ReasonClusterUnreachable, f.Unreachable.Error()}
 	case f.Err != nil && f.Stalled:
 		return s.retrying("")

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// CheckAccess asks the server, by dry runs, whether it would accept each kind of write
+// CheckAccess asks the server, by dry runs, whether it would accept the creates and updates
 // that an agent makes to its state, its status and its Lease.
 func CheckAccess(ctx context.Context, client kubernetes.Interface, namespace, agent string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

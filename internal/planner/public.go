@@ -10,8 +10,8 @@ import (
 	"github.com/windlass-cd/windlass/internal/unit"
 )
 
-// publish makes the part of the plan that may be shown.
-func (d *draft) publish() {
+// describe makes the part of the plan that may be shown.
+func (d *draft) describe() {
 	var steps []resource.Step
 	for _, i := range sequence(d.Tasks) {
 		if step := d.Tasks[i].Step; step.Action != "" {
@@ -106,7 +106,14 @@ func below(path, parent string) bool {
 func (p *Planner) Components(work *Work) []unit.Component {
 	var components []unit.Component
 	for _, t := range work.Tasks {
-		if have := t.Step.Intent.Have; t.Source != nil && (t.Owned || t.Source.Use == resource.Counted) {
+		have := t.Step.Intent.Have
+		if t.Source == nil {
+			continue
+		}
+		if t.Source.Inventoried() && !t.Owned && have.Err == nil && !have.Exists && !t.Source.RunsOnce {
+			// Another unit writes it, and this one cannot do without it.
+			components = append(components, unit.NewComponent(t.Source, p.Providers.Class(t.Source.ID), have))
+		} else if t.Owned || t.Source.Use == resource.Counted {
 			c := unit.NewComponent(t.Source, p.Providers.Class(t.Source.ID), have)
 			// An object that is missing is drift, which is a state of its own.
 			c.Counts = c.Counts && t.Await && (have.Exists || !t.Owned) && !work.Goal.Content.Policy.SkipWait
