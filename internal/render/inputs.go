@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/fetch"
 	"github.com/windlass-cd/windlass/internal/render/build"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/tree"
@@ -15,10 +16,10 @@ import (
 
 // inputs is everything that a render depended on.
 type inputs struct {
-	outside *outside
+	pool *Pool
 	// files are those of the main tree; for another repository's, its commit stands.
-	files  []fileSighting
-	others []otherSighting
+	files  []fileObservation
+	others []otherObservation
 	// folder is the tree's hash of the source's own folder.
 	folder  string
 	used    build.Used
@@ -26,8 +27,8 @@ type inputs struct {
 	expires time.Time
 }
 
-// sighting sums up the answer to one question.
-type sighting struct {
+// observation sums up the answer to one question.
+type observation struct {
 	sum string
 	// hash is the tree's own hash of a file, which spares reading it again.
 	hash   string
@@ -37,30 +38,31 @@ type sighting struct {
 	direct bool
 }
 
-// fileSighting is the small form in which most of them are kept.
-type fileSighting struct {
+// fileObservation is the small form in which most of them are kept.
+type fileObservation struct {
 	Verb            build.Verb
 	Name, Sum, Hash string
 	// Inside is true if the hash of the source's folder covers it.
 	Inside bool
 }
 
-// otherSighting is one of something beyond the main tree.
-type otherSighting struct {
+// otherObservation is one of something beyond the main tree.
+type otherObservation struct {
 	ask build.Ask
-	sighting
+	observation
 }
 
 // seal starts a result with what the session saw.
 func (s *session) seal(used build.Used) Result {
-	in := &inputs{outside: s.outside, used: used, request: s.req.sum(used), folder: s.req.folderHash(s.tree)}
-	r := Result{inputs: in}
+	in := &inputs{pool: s.pool, used: used, request: s.req.sum(used), folder: s.req.folderHash(s.tree)}
+	r := Result{inputs: in, Chart: used.Chart}
 	var parts []string
 	for a, seen := range s.seen {
 		if a.Verb <= build.Read {
-			in.files = append(in.files, fileSighting{a.Verb, a.Name, seen.sum, seen.hash, seen.direct && within(a.Name, s.req.Path)})
+			in.files = append(in.files, fileObservation{a.Verb, a.Name, seen.sum, seen.hash, seen.direct && within(a.Name, s.req.Path)})
 		} else {
-			in.others = append(in.others, otherSighting{a, seen})
+			in.others = append(in.others, otherObservation{a, seen})
+			r.Volatile = r.Volatile || seen.failed || a.Verb == build.Mount || a.Verb == build.Download || a.Verb == build.Unwrap
 		}
 		switch {
 		case seen.failed:
@@ -96,7 +98,7 @@ func (r Request) folderHash(t tree.Tree) string {
 
 // contentSum covers what the request says of the source.
 func (r Request) contentSum(used build.Used) string {
-	parts := []string{r.Path, shown(r.Repo), r.Ref, r.Chart, r.Version, string(r.Values), fmt.Sprintf("%q", r.ValuesFiles)}
+	parts := []string{r.Path, fetch.DisplayURL(r.Repo), r.Ref, r.Chart, r.Version, string(r.Values), fmt.Sprintf("%q", r.ValuesFiles)}
 	if used.Chart {
 		parts = append(parts, r.ReleaseName, r.Namespace)
 	}
@@ -125,19 +127,18 @@ func (r Result) Fresh(ctx context.Context, t tree.Tree, req Request) bool {
 	if in == nil || in.request != req.sum(in.used) || !in.expires.IsZero() && time.Now().After(in.expires) {
 		return false
 	}
-	s := &session{outside: in.outside, tree: t, req: req}
+	s := newSession(in.pool, t, req, fetch.Online)
 	sameFolder := in.folder != "" && in.folder == req.folderHash(t)
 	// Files first, because they cost no request.
 	for _, f := range in.files {
-		if (!sameFolder || !f.Inside) && !s.unchanged(ctx, build.Ask{Verb: f.Verb, Name: f.Name}, sighting{sum: f.Sum, hash: f.Hash}) {
+		if (!sameFolder || !f.Inside) && !s.unchanged(ctx, build.Ask{Verb: f.Verb, Name: f.Name}, observation{sum: f.Sum, hash: f.Hash}) {
 			return false
 		}
 	}
-	s.repos = map[build.Repo]tree.Tree{}
-	return !slices.ContainsFunc(in.others, func(o otherSighting) bool { return !s.unchanged(ctx, o.ask, o.sighting) })
+	return !slices.ContainsFunc(in.others, func(o otherObservation) bool { return !s.unchanged(ctx, o.ask, o.observation) })
 }
 
-func (s *session) unchanged(ctx context.Context, a build.Ask, before sighting) bool {
+func (s *session) unchanged(ctx context.Context, a build.Ask, before observation) bool {
 	if a.Verb == build.FindRelease && s.req.Upgrade && !before.failed {
 		return true // The answer matters only until the first install.
 	}
@@ -149,9 +150,9 @@ func (s *session) unchanged(ctx context.Context, a build.Ask, before sighting) b
 		}
 	}
 	if a.Verb == build.Unwrap && !before.failed {
-		return s.outside.keys.Sum() == before.sum
+		return s.pool.keys.Sum() == before.sum
 	}
-	if a.Verb == build.Pull && !before.failed {
+	if a.Verb == build.Pull && !before.failed && s.pool.fetcher.Keep(s.chart(a.Chart)) {
 		return true // A version is pinned.
 	}
 	_, now, err := s.find(ctx, a)

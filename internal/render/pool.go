@@ -9,12 +9,17 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/windlass-cd/windlass/internal/fetch"
+	"github.com/windlass-cd/windlass/internal/render/build"
+	"github.com/windlass-cd/windlass/internal/render/sops"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
 const (
-	// A render that takes longer than slowAfter gives up its worker's place to
+	// A render that takes longer than slowAfter frees its worker slot for
 	// the next, while fewer than slowPerWorker per worker have done so.
 	slowAfter     = 2 * time.Second
 	slowPerWorker = 2
@@ -28,10 +33,11 @@ var errClosed = errors.New("rendering has been shut down")
 // needed. It is safe for concurrent use.
 type Pool struct {
 	options Options
-	outside *outside
+	fetcher *fetch.Fetcher
+	keys    sops.Keys
 	saved   *saved
-	// quick and slow hold a token for each render of that kind.
-	quick, slow chan struct{}
+	// quick and slow hold the worker slots for renders of each kind.
+	quick, slow *semaphore.Weighted
 	closed      context.Context
 	shut        context.CancelFunc
 	renders     sync.WaitGroup
@@ -46,13 +52,16 @@ func NewPool(o Options) *Pool {
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
 	o.MaxMemory = cmp.Or(o.MaxMemory, DefaultMaxMemory)
 	o.MaxOutput = cmp.Or(o.MaxOutput, DefaultMaxOutput)
-	o.RemoteInterval = cmp.Or(o.RemoteInterval, DefaultRemoteInterval)
 	p := &Pool{
 		options: o,
-		outside: newOutside(o),
-		saved:   newSaved(o),
-		quick:   make(chan struct{}, o.Workers),
-		slow:    make(chan struct{}, o.Workers*slowPerWorker),
+		fetcher: fetch.New(fetch.Options{
+			CacheDir: o.CacheDir, AllowSources: o.AllowSources, AllowPlainHTTP: o.AllowPlainHTTP, RepoURL: o.RepoURL, RepoAuth: o.RepoAuth,
+			Interval: o.RemoteInterval, HelmRepositories: o.HelmRepositories, RegistryConfig: o.RegistryConfig, Log: o.Log,
+		}),
+		keys:  sops.Keys{AgeFile: o.AgeKeyFile},
+		saved: newSaved(o),
+		quick: semaphore.NewWeighted(int64(o.Workers)),
+		slow:  semaphore.NewWeighted(int64(o.Workers * slowPerWorker)),
 	}
 	p.closed, p.shut = context.WithCancel(context.Background())
 	return p
@@ -70,67 +79,55 @@ func (p *Pool) Render(ctx context.Context, t tree.Tree, req Request) (Result, er
 	p.mu.Unlock()
 	defer p.renders.Done()
 
-	if r, found := p.saved.find(ctx, p.outside, t, req); found {
+	if r, found := p.saved.find(ctx, p, t, req); found {
 		return r, nil
 	}
-	r, err := p.render(ctx, t, req)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.closed, func() { cancel(errClosed) })()
+
+	// A render that needs the network is abandoned, and run again after the
+	// download, so that a host which hangs holds neither a worker slot nor a child.
+	s := newSession(p, t, req, fetch.NoWait)
+	out, err := p.run(ctx, s)
+	for len(s.missing) > 0 {
+		s = s.fetchMissing(ctx)
+		out, err = p.run(ctx, s)
+	}
+	r, err := s.result(out, err)
 	if err == nil {
 		p.saved.keep(req, r)
 	}
 	return r, err
 }
 
-func (p *Pool) render(ctx context.Context, t tree.Tree, req Request) (Result, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(p.closed, func() { cancel(errClosed) })()
-
-	leave, err := p.enter(ctx)
-	if err != nil {
-		return Result{}, resource.Transient(err)
+// run waits for a worker slot, and has a child render the source.
+func (p *Pool) run(ctx context.Context, s *session) (build.Output, error) {
+	slot := p.quick
+	if slot.Acquire(ctx, 1) != nil {
+		return build.Output{}, resource.Transient(context.Cause(ctx))
 	}
-	defer leave()
+	running, finish := context.WithCancel(ctx)
+	var demotion sync.WaitGroup
+	demotion.Go(func() {
+		if resource.Sleep(running, slowAfter) == nil && p.slow.Acquire(running, 1) == nil {
+			slot.Release(1)
+			slot = p.slow
+		}
+	})
+	defer func() { finish(); demotion.Wait(); slot.Release(1) }()
+
 	c, err := p.take()
 	if err != nil {
-		return Result{}, resource.Transient(err)
+		return build.Output{}, resource.Transient(err)
 	}
-	s := newSession(p.outside, t, req)
 	out, err := c.run(ctx, p.options, s)
 	if err == nil {
 		p.keep(c)
 	} else {
 		c.stop()
 	}
-	return s.result(out, err)
-}
-
-// enter waits for a worker's place.
-func (p *Pool) enter(ctx context.Context) (leave func(), err error) {
-	select {
-	case p.quick <- struct{}{}:
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-	done := make(chan struct{})
-	var holder sync.WaitGroup
-	holder.Go(func() {
-		var slow chan struct{}
-		for overdue := time.After(slowAfter); ; {
-			select {
-			case <-overdue:
-				slow = p.slow
-			case slow <- struct{}{}:
-				<-p.quick
-				<-done
-				<-p.slow
-				return
-			case <-done:
-				<-p.quick
-				return
-			}
-		}
-	})
-	return func() { close(done); holder.Wait() }, nil
+	return out, err
 }
 
 func (p *Pool) take() (*child, error) {
@@ -182,6 +179,8 @@ func (p *Pool) Close() error {
 		c.stop()
 	}
 	p.idle = nil
-	p.saved.sweep()
-	return p.outside.close()
+	if p.saved != nil {
+		p.saved.cache.Prune(savedFor)
+	}
+	return p.fetcher.Close()
 }

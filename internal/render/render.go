@@ -13,16 +13,16 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/windlass-cd/windlass/internal/fetch"
 	"github.com/windlass-cd/windlass/internal/render/build"
 	"github.com/windlass-cd/windlass/internal/source"
 )
 
 // The defaults of Options.
 const (
-	DefaultTimeout        = time.Minute
-	DefaultMaxMemory      = 1 << 30
-	DefaultMaxOutput      = 128 << 20
-	DefaultRemoteInterval = time.Minute
+	DefaultTimeout   = time.Minute
+	DefaultMaxMemory = 1 << 30
+	DefaultMaxOutput = 128 << 20
 )
 
 // Options configures a Pool. The zero value renders local sources.
@@ -34,28 +34,18 @@ type Options struct {
 	// MaxMemory and MaxOutput are in bytes, for one render.
 	MaxMemory, MaxOutput int64
 
-	// CacheDir holds charts and other repositories. If empty, a temporary
-	// folder does until Close.
-	CacheDir string
-	// SaveResults keeps there, for later processes, the results that hold no secret.
+	// SaveResults keeps in CacheDir, for later processes, the results that hold no secret.
 	SaveResults bool
-	// AllowSources lists the URL prefixes of other git repositories and of
-	// remote files that may be read. "*" allows every host.
-	AllowSources []string
-	// AllowPlainHTTP allows http:// to hosts other than loopback.
-	AllowPlainHTTP bool
-	// RepoURL and RepoAuth are the main repository's. Its credentials go to no
-	// other host.
-	RepoURL  string
-	RepoAuth source.Auth
-	// RemoteInterval is how long the answer about a branch or tag is trusted.
-	RemoteInterval time.Duration
+	// AgeKeyFile is read again at each use.
+	AgeKeyFile string
 
-	// AgeKeyFile, HelmRepositories (a repositories.yaml) and RegistryConfig (a
-	// Docker config) are read again at each use.
-	AgeKeyFile, HelmRepositories, RegistryConfig string
-
-	Log zerolog.Logger
+	// The rest are the fields of fetch.Options.
+	CacheDir, RepoURL, HelmRepositories, RegistryConfig string
+	AllowSources                                        []string
+	AllowPlainHTTP                                      bool
+	RepoAuth                                            source.Auth
+	RemoteInterval                                      time.Duration
+	Log                                                 zerolog.Logger
 }
 
 // Request describes one source. Paths are from the root of the repository.
@@ -108,20 +98,13 @@ type (
 	Query = build.Query
 	// Object is one rendered object.
 	Object = build.Object
+	// Remote is something that a render took from outside the repository.
+	Remote = fetch.Remote
 )
 
 // Lookup returns an object, a list as {"items": [...]}, or nil if there is no
 // such object or kind. It marks the errors that may clear as transient.
 type Lookup func(context.Context, Query) (json.RawMessage, error)
-
-// Remote is something that a render took from outside the repository.
-type Remote struct {
-	URL string `json:"url"`
-	// Ref is the branch, tag or version that was asked for.
-	Ref string `json:"ref,omitempty"`
-	// Resolved is a commit, or "sha256:…" for a chart or a file.
-	Resolved string `json:"resolved"`
-}
 
 // Result is the outcome of a render. That of a failed one has no objects, and
 // stays fresh for as long as the error would recur.
@@ -137,6 +120,9 @@ type Result struct {
 	Digest string
 	// Secrets lists the secret values that the render saw, for redaction.
 	Secrets []string
+	// Chart is true if it may depend on Upgrade and Capabilities. Volatile is true if it
+	// read a key, a remote file or another repository, which can change with no commit.
+	Chart, Volatile bool
 
 	inputs *inputs
 }

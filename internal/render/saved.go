@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/fetch"
 	"github.com/windlass-cd/windlass/internal/render/build"
-	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
@@ -21,7 +21,7 @@ const savedFor = 7 * 24 * time.Hour
 // what was edited. It is a cache: whatever goes wrong with it costs a render.
 // A nil one keeps nothing.
 type saved struct {
-	dir string
+	cache fetch.Cache
 	// program tells this build, and its limit on output, from others.
 	program string
 }
@@ -31,7 +31,7 @@ type savedResult struct {
 	Result  Result
 	Request string
 	Folder  string
-	Files   []fileSighting
+	Files   []fileObservation
 	Used    build.Used
 }
 
@@ -44,28 +44,25 @@ func newSaved(o Options) *saved {
 		return nil
 	}
 	info, err := os.Stat(self)
-	dir := filepath.Join(o.CacheDir, "renders")
-	if err != nil || os.MkdirAll(dir, 0o700) != nil {
+	if err != nil {
 		return nil
 	}
-	return &saved{dir, fmt.Sprint(self, info.Size(), info.ModTime().UnixNano(), o.MaxOutput)}
+	return &saved{fetch.Cache(filepath.Join(o.CacheDir, "renders")), fmt.Sprint(self, info.Size(), info.ModTime().UnixNano(), o.MaxOutput)}
 }
 
-func (s *saved) file(req Request) string {
-	return filepath.Join(s.dir, resource.Sum(s.program, req.sum(build.Used{})))
-}
+func (s *saved) key(req Request) string { return s.program + req.sum(build.Used{}) }
 
 // find returns a result that rendering req from t would give again.
-func (s *saved) find(ctx context.Context, o *outside, t tree.Tree, req Request) (Result, bool) {
+func (s *saved) find(ctx context.Context, p *Pool, t tree.Tree, req Request) (Result, bool) {
 	if s == nil {
 		return Result{}, false
 	}
 	var r savedResult
-	data, ok := readCached(s.file(req))
+	data, ok := s.cache.Read(s.key(req))
 	if !ok || gob.NewDecoder(bytes.NewReader(data)).Decode(&r) != nil {
 		return Result{}, false
 	}
-	r.Result.inputs = &inputs{outside: o, request: r.Request, folder: r.Folder, files: r.Files, used: r.Used}
+	r.Result.inputs = &inputs{pool: p, request: r.Request, folder: r.Folder, files: r.Files, used: r.Used}
 	return r.Result, r.Result.Fresh(ctx, t, req)
 }
 
@@ -80,18 +77,6 @@ func (s *saved) keep(req Request, r Result) {
 	}
 	var data bytes.Buffer
 	if gob.NewEncoder(&data).Encode(savedResult{r, in.request, in.folder, in.files, in.used}) == nil {
-		_ = writeCached(s.file(req), data.Bytes())
-	}
-}
-
-func (s *saved) sweep() {
-	if s == nil {
-		return
-	}
-	entries, _ := os.ReadDir(s.dir)
-	for _, e := range entries {
-		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > savedFor {
-			_ = os.Remove(filepath.Join(s.dir, e.Name()))
-		}
+		_ = s.cache.Write(s.key(req), data.Bytes())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/windlass-cd/windlass/internal/fetch"
 	"github.com/windlass-cd/windlass/internal/render/build"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/source/tree"
@@ -20,12 +21,15 @@ const retryTimeoutAfter = 10 * time.Minute
 
 // session answers the questions of one render, and records them.
 type session struct {
-	outside *outside
-	tree    tree.Tree
-	req     Request
-	seen    map[build.Ask]sighting
-	// repos keeps each other repository at one commit for the whole render.
-	repos map[build.Repo]tree.Tree
+	pool *Pool
+	tree tree.Tree
+	req  Request
+	seen map[build.Ask]observation
+	mode fetch.Mode
+	// fetched keeps each remote at one revision for the whole render, and missing
+	// lists those that need the network.
+	fetched map[build.Ask]fetched
+	missing []build.Ask
 	// transient is kept here because libraries swallow errors, and a render
 	// that missed an input must not pass for complete.
 	transient error
@@ -33,8 +37,11 @@ type session struct {
 	withheld bool
 }
 
-func newSession(o *outside, t tree.Tree, req Request) *session {
-	return &session{outside: o, tree: t, req: req, seen: map[build.Ask]sighting{}, repos: map[build.Repo]tree.Tree{}}
+func newSession(p *Pool, t tree.Tree, req Request, mode fetch.Mode) *session {
+	if req.Untrusted {
+		mode = fetch.Offline
+	}
+	return &session{pool: p, tree: t, req: req, mode: mode, seen: map[build.Ask]observation{}, fetched: map[build.Ask]fetched{}}
 }
 
 func (s *session) job(maxOutput int64) build.Job {
@@ -64,7 +71,7 @@ func (s *session) answer(ctx context.Context, a build.Ask) build.Reply {
 	if errors.Is(err, tree.ErrBroken) || resource.IsTransient(err) {
 		s.transient = cmp.Or(s.transient, err)
 	}
-	s.withheld = s.withheld || errors.Is(err, errNotCached)
+	s.withheld = s.withheld || errors.Is(err, fetch.ErrNotCached)
 	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // Only the outermost name is the child's to restate.
 		err = e.Err
 	}
@@ -76,20 +83,20 @@ func (s *session) answer(ctx context.Context, a build.Ask) build.Reply {
 }
 
 // find answers a question, and sums the answer up for comparing it later.
-func (s *session) find(ctx context.Context, a build.Ask) (reply build.Reply, seen sighting, err error) {
+func (s *session) find(ctx context.Context, a build.Ask) (reply build.Reply, seen observation, err error) {
 	switch a.Verb {
 	case build.Stat, build.List, build.Read:
 		reply, seen, err = s.file(a)
 	default:
-		reply, seen, err = s.beyond(ctx, a)
+		reply, seen, err = s.external(ctx, a)
 	}
 	if err != nil {
-		seen = sighting{sum: err.Error(), failed: true}
+		seen = observation{sum: err.Error(), failed: true}
 	}
 	return reply, seen, err
 }
 
-func (s *session) file(a build.Ask) (reply build.Reply, seen sighting, err error) {
+func (s *session) file(a build.Ask) (reply build.Reply, seen observation, err error) {
 	t, real, err := s.locate(a)
 	if err != nil {
 		return reply, seen, err
@@ -126,7 +133,8 @@ var errConfined = errors.New("is outside the folder that this source may read")
 func (s *session) locate(a build.Ask) (t tree.Tree, real string, err error) {
 	t, confine := s.tree, path.Clean(s.req.Confine)
 	if a.Repo != (build.Repo{}) {
-		if t = s.repos[a.Repo]; t == nil {
+		t = s.fetched[build.Ask{Verb: build.Mount, Repo: a.Repo}].tree
+		if t == nil {
 			return nil, "", errors.New("its repository has not been fetched")
 		}
 		confine = "." // a tenant cannot mount the main repository
@@ -158,7 +166,7 @@ type WithheldError struct{ error }
 // result joins what the child made with what the parent saw. crash is the
 // error of a child that made nothing.
 func (s *session) result(out build.Output, crash error) (Result, error) {
-	subject := cmp.Or(s.req.Chart, s.req.Path, shown(s.req.Repo), ".")
+	subject := cmp.Or(s.req.Chart, s.req.Path, fetch.DisplayURL(s.req.Repo), ".")
 	if s.req.Origin != "" {
 		subject = s.req.Origin + ": " + subject
 	}

@@ -1,4 +1,4 @@
-// Package helm loads, downloads and templates Helm charts. It installs nothing:
+// Package helm loads and templates Helm charts. It installs nothing:
 // a chart's output is planned and applied like any other objects.
 package helm
 

@@ -1,4 +1,4 @@
-package helm
+package fetch
 
 import (
 	"bytes"
@@ -16,18 +16,59 @@ import (
 	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
 
-const maxIndexSize = 128 << 20
+const (
+	maxIndexSize    = 128 << 20
+	maxArchiveSize  = 100 << 20
+	maxManifestSize = 4 << 20
+)
 
-// Pull downloads the archive of one exact version of a chart.
-func (c Client) Pull(ctx context.Context, address, name, version string) ([]byte, error) {
-	repo, err := c.repository(address)
+// Chart names one exact version of a chart in an HTTP repository or an OCI registry.
+type Chart struct {
+	Repo, Name, Version string
+	// Tenant keeps the chart, and the archive that an index names for it, to the URL prefixes in Sources.
+	Tenant  bool
+	Sources []string
+}
+
+func (c Chart) key() string {
+	key := fmt.Sprintf("chart {%q %q %q}", c.Repo, c.Name, c.Version)
+	if c.Tenant {
+		// A copy fetched for another may have come from where this tenant may not read.
+		key += fmt.Sprintf(" within %q", c.Sources)
+	}
+	return key
+}
+
+// Keep marks a chart as still in use, and reports whether the cache has it.
+func (f *Fetcher) Keep(c Chart) bool { return f.cache.touch(c.key()) }
+
+// Chart returns a chart's archive.
+func (f *Fetcher) Chart(ctx context.Context, c Chart, mode Mode) ([]byte, Remote, error) {
+	link := strings.TrimRight(c.Repo, "/") + "/" + c.Name
+	switch {
+	case c.Tenant && strings.ContainsAny(link, "?#%"):
+		// What ends the path of a URL does not end that of an OCI reference.
+		return nil, Remote{}, errors.New("the repository and name of a tenant's chart cannot hold ?, # or %")
+	case c.Tenant && !allowed(c.Sources, link):
+		return nil, Remote{}, NotListed(link)
+	}
+	name := strings.TrimRight(strings.TrimRight(DisplayURL(c.Repo), "/")+"/"+c.Name, "/")
+	data, err := f.get(ctx, c.key(), true, mode, func() ([]byte, error) { return f.options.pull(ctx, c) })
+	if err != nil {
+		return nil, Remote{}, fmt.Errorf("chart %s: %w", strings.TrimSpace(name+" "+c.Version), err)
+	}
+	return data, Remote{name, c.Version, digest(data)}, nil
+}
+
+func (o Options) pull(ctx context.Context, c Chart) ([]byte, error) {
+	repo, err := o.repository(c.Repo)
 	if err != nil {
 		return nil, err
 	}
 	if strings.HasPrefix(repo.URL, "oci://") {
-		return c.pullOCI(ctx, repo, name, version)
+		return o.pullOCI(ctx, repo, c.Name, c.Version)
 	}
-	client, err := c.httpClient(repo)
+	client, err := o.httpClient(repo)
 	if err != nil {
 		return nil, err
 	}
@@ -35,19 +76,20 @@ func (c Client) Pull(ctx context.Context, address, name, version string) ([]byte
 	if err != nil {
 		return nil, fmt.Errorf("index.yaml: %w", err)
 	}
-	entries, err := entriesOf(index, name)
+	entries, err := entriesOf(index, c.Name)
 	if err != nil {
 		return nil, err
 	}
 	var entry *yaml.Node
 	versions := make([]string, len(entries))
 	for i, e := range entries {
-		if versions[i] = yamldoc.String(e, "version"); entry == nil && sameVersion(versions[i], version) {
+		versions[i] = yamldoc.String(e, "version")
+		if entry == nil && sameVersion(versions[i], c.Version) {
 			entry = e
 		}
 	}
-	if entry == nil || !isExact(version) {
-		return nil, suggest(version, versions)
+	if entry == nil || !isExact(c.Version) {
+		return nil, suggest(c.Version, versions)
 	}
 	urls := yamldoc.Field(entry, "urls")
 	if urls == nil || len(urls.Content) == 0 {
@@ -58,20 +100,18 @@ func (c Client) Pull(ctx context.Context, address, name, version string) ([]byte
 	if err != nil {
 		return nil, errors.New("index.yaml has an invalid URL for it")
 	}
-	if c.AllowArchive != nil {
-		if err := c.AllowArchive(link.String()); err != nil {
-			return nil, fmt.Errorf("index.yaml: %w", err)
-		}
+	if c.Tenant && !allowed(c.Sources, link.String()) {
+		return nil, fmt.Errorf("index.yaml: %w", NotListed(link.String()))
 	}
 	if link.Scheme == "oci" {
 		chartPath, tag, _ := strings.Cut(link.Path, ":")
-		return c.pullOCI(ctx, repository{URL: "oci://" + link.Host + chartPath}, "", cmp.Or(tag, version))
+		return o.pullOCI(ctx, repository{URL: "oci://" + link.Host + chartPath}, "", cmp.Or(tag, c.Version))
 	}
-	data, err := get(ctx, client, link.String(), MaxChartSize)
+	data, err := get(ctx, client, link.String(), maxArchiveSize)
 	if err != nil {
 		return nil, err
 	}
-	if want := strings.TrimPrefix(yamldoc.String(entry, "digest"), "sha256:"); want != "" && "sha256:"+want != Digest(data) {
+	if want := strings.TrimPrefix(yamldoc.String(entry, "digest"), "sha256:"); want != "" && "sha256:"+want != digest(data) {
 		return nil, errors.New("the archive does not have the digest that index.yaml gives")
 	}
 	return data, nil

@@ -1,4 +1,4 @@
-package helm
+package fetch
 
 import (
 	"errors"
@@ -33,7 +33,7 @@ func TestEachRequestIsHeldToTheRulesOnPlainHTTPAndCredentials(t *testing.T) {
 		}
 		var got witness
 		repo := repository{URL: "https://charts.test", Username: "u", Password: "p"}
-		_, _ = transport{Client{AllowPlainHTTP: c.allow}, repo, &got}.RoundTrip(request) //nolint:bodyclose // There is no response.
+		_, _ = transport{Options{AllowPlainHTTP: c.allow}, repo, &got}.RoundTrip(request) //nolint:bodyclose // There is no response.
 		if got != c.want {
 			t.Errorf("%s: got %+v, want %+v", c.url, got, c.want)
 		}

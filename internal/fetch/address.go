@@ -1,4 +1,4 @@
-package render
+package fetch
 
 import (
 	"cmp"
@@ -42,9 +42,9 @@ func parseAddress(text string) (a address, ok bool) {
 
 func (a address) hostname() string { return (&url.URL{Host: a.host}).Hostname() }
 
-// allow checks a URL against the allow-list. A prefix ends at a slash, so that
+// allowed checks a URL against the allow-list. A prefix ends at a slash, so that
 // https://host/team does not allow https://host/team-b.
-func allow(prefixes []string, text string) error {
+func allowed(prefixes []string, text string) bool {
 	a, ok := parseAddress(text)
 	for _, prefix := range prefixes {
 		p, valid := parseAddress(strings.TrimSuffix(prefix, "*"))
@@ -52,15 +52,27 @@ func allow(prefixes []string, text string) error {
 			// The agent's own disk is no host, and must be named.
 			p, valid = address{a.scheme, a.host, "/"}, a.scheme != "file"
 		}
-		if ok && valid && p.scheme == a.scheme && p.host == a.host && (p.path == "/" || within(a.path, p.path)) {
-			return nil
+		if ok && valid && p.scheme == a.scheme && p.host == a.host && (p.path == "/" || strings.HasPrefix(a.path+"/", p.path+"/")) {
+			return true
 		}
 	}
-	return fmt.Errorf("%s is not an allowed source; allow it with --allow-source", shown(text))
+	return false
 }
 
-// shown returns a URL without the parts that may hold a credential.
-func shown(text string) string {
+func (f *Fetcher) checkAllowed(link string) error {
+	if !allowed(f.options.AllowSources, link) {
+		return fmt.Errorf("%s is not an allowed source; allow it with --allow-source", DisplayURL(link))
+	}
+	return nil
+}
+
+// NotListed is the error for a URL that a tenant may not read.
+func NotListed(link string) error {
+	return fmt.Errorf("%s is not one of the tenant's sources; add it to sources in the tenant's entry of the Environment", DisplayURL(link))
+}
+
+// DisplayURL returns a URL without the parts that may hold a credential.
+func DisplayURL(text string) string {
 	text, _, _ = strings.Cut(text, "?")
 	if !strings.Contains(text, "://") {
 		return text
@@ -70,26 +82,4 @@ func shown(text string) string {
 		return u.String()
 	}
 	return source.DisplayURL(text)
-}
-
-// authFor gives another repository the main one's credentials only if it is on
-// the same host. The way to reach and to trust servers holds for all.
-func (o *outside) authFor(a address) source.Auth {
-	auth := o.options.RepoAuth
-	main, ok := parseAddress(o.options.RepoURL)
-	if ok && main.host == a.host && main.scheme == a.scheme {
-		if u, err := url.Parse(o.options.RepoURL); err == nil && u.User != nil && a.scheme != "ssh" && auth.Token+auth.TokenFile == "" {
-			auth.Token, _ = u.User.Password()
-			auth.Username = cmp.Or(auth.Username, u.User.Username())
-		}
-		return auth
-	}
-	return source.Auth{CAFile: auth.CAFile, Proxy: auth.Proxy, KnownHostsFile: auth.KnownHostsFile}
-}
-
-// isMain reports whether a URL names the main repository, by any protocol.
-func (o *outside) isMain(text string) bool {
-	a, _ := parseAddress(text)
-	main, _ := parseAddress(o.options.RepoURL)
-	return a.hostname() == main.hostname() && strings.EqualFold(a.path, main.path)
 }

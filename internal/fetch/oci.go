@@ -1,4 +1,4 @@
-package helm
+package fetch
 
 import (
 	"context"
@@ -22,18 +22,16 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-const maxManifestSize = 4 << 20
-
-func (c Client) pullOCI(ctx context.Context, settings repository, name, version string) ([]byte, error) {
+func (o Options) pullOCI(ctx context.Context, settings repository, name, version string) ([]byte, error) {
 	repo, err := remote.NewRepository(path.Join(strings.TrimPrefix(settings.URL, "oci://"), name))
 	if err != nil || repo.Reference.Reference != "" {
 		return nil, errors.New("an OCI chart is named by repo: oci://host/folder, chart and version")
 	}
-	client, err := c.httpClient(settings)
+	client, err := o.httpClient(settings)
 	if err != nil {
 		return nil, err
 	}
-	credential, err := c.registryCredential(settings, repo.Reference.Registry)
+	credential, err := o.registryCredential(settings, repo.Reference.Registry)
 	if err != nil {
 		return nil, err
 	}
@@ -41,8 +39,8 @@ func (c Client) pullOCI(ctx context.Context, settings repository, name, version 
 
 	data, err := pullFrom(ctx, repo, version)
 	if errors.Is(err, http.ErrSchemeMismatch) {
-		if !c.PlainHTTPAllowed((&url.URL{Host: repo.Reference.Registry}).Hostname()) {
-			return nil, ErrPlainHTTP
+		if !o.plainHTTPAllowed((&url.URL{Host: repo.Reference.Registry}).Hostname()) {
+			return nil, errPlainHTTP
 		}
 		repo.PlainHTTP = true
 		data, err = pullFrom(ctx, repo, version)
@@ -60,16 +58,16 @@ func (c Client) pullOCI(ctx context.Context, settings repository, name, version 
 }
 
 // registryCredential never runs a credential helper, which is another program.
-func (c Client) registryCredential(settings repository, registry string) (auth.CredentialFunc, error) {
-	if settings.Password != "" || c.RegistryConfig == "" {
+func (o Options) registryCredential(settings repository, registry string) (auth.CredentialFunc, error) {
+	if settings.Password != "" || o.RegistryConfig == "" {
 		return auth.StaticCredential(registry, auth.Credential{Username: settings.Username, Password: settings.Password}), nil
 	}
-	if _, err := os.Stat(c.RegistryConfig); err != nil {
+	if _, err := os.Stat(o.RegistryConfig); err != nil {
 		return nil, fmt.Errorf("--registry-config: %w", err)
 	}
 	// The library's errors may quote a password.
-	invalid := fmt.Errorf("--registry-config: %s is not a valid Docker config", c.RegistryConfig)
-	store, err := credentials.NewFileStore(c.RegistryConfig)
+	invalid := fmt.Errorf("--registry-config: %s is not a valid Docker config", o.RegistryConfig)
+	store, err := credentials.NewFileStore(o.RegistryConfig)
 	if err != nil {
 		return nil, invalid
 	}
@@ -100,7 +98,7 @@ func pullFrom(ctx context.Context, repo *remote.Repository, version string) ([]b
 		return nil, err
 	}
 	var manifest ocispec.Manifest
-	if Digest(data) != described.Digest.String() || json.Unmarshal(data, &manifest) != nil {
+	if digest(data) != described.Digest.String() || json.Unmarshal(data, &manifest) != nil {
 		return nil, errors.New("the registry sent a damaged manifest")
 	}
 	i := slices.IndexFunc(manifest.Layers, func(l ocispec.Descriptor) bool {
@@ -114,7 +112,7 @@ func pullFrom(ctx context.Context, repo *remote.Repository, version string) ([]b
 		return nil, err
 	}
 	defer layer.Close()
-	if data, err = readAtMost(layer, MaxChartSize); err == nil && Digest(data) != manifest.Layers[i].Digest.String() {
+	if data, err = readAtMost(layer, maxArchiveSize); err == nil && digest(data) != manifest.Layers[i].Digest.String() {
 		return nil, resource.Transient(errors.New("the archive does not have the digest that its manifest gives"))
 	}
 	return data, err

@@ -1,22 +1,20 @@
-package helm
+package fetch
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/windlass-cd/windlass/internal/httpclient"
 	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/yamldoc"
 )
@@ -25,17 +23,6 @@ const (
 	answerTimeout   = 30 * time.Second
 	downloadTimeout = 5 * time.Minute
 )
-
-// Client downloads charts and files. It reads its credentials at each use.
-type Client struct {
-	// Repositories is the path of a repositories.yaml, and RegistryConfig that
-	// of a Docker config. Either may be empty.
-	Repositories, RegistryConfig string
-	// AllowPlainHTTP allows http:// to hosts other than loopback.
-	AllowPlainHTTP bool
-	// AllowArchive, if set, is asked about the URL that an index gives for a chart.
-	AllowArchive func(link string) error
-}
 
 // repository is an entry of repositories.yaml.
 type repository struct {
@@ -51,17 +38,14 @@ type repository struct {
 }
 
 // repository returns the settings for a URL, or for "@name" or "alias:name".
-func (c Client) repository(address string) (repository, error) {
+func (o Options) repository(address string) (repository, error) {
 	var file struct {
 		Repositories []repository `json:"repositories"`
 	}
-	if c.Repositories != "" {
-		data, err := os.ReadFile(c.Repositories)
-		if err == nil {
-			data, err = yamldoc.Text(c.Repositories, data)
-		}
+	if o.HelmRepositories != "" {
+		data, err := yamldoc.ReadText(o.HelmRepositories)
 		if err == nil && yaml.Unmarshal(data, &file) != nil { // Its error may quote a password.
-			err = fmt.Errorf("%s is not a repositories.yaml", c.Repositories)
+			err = fmt.Errorf("%s is not a repositories.yaml", o.HelmRepositories)
 		}
 		if err != nil {
 			return repository{}, fmt.Errorf("--helm-repositories: %w", err)
@@ -79,25 +63,23 @@ func (c Client) repository(address string) (repository, error) {
 	return repository{URL: address}, nil
 }
 
-// PlainHTTPAllowed reports whether host may be reached without TLS.
-func (c Client) PlainHTTPAllowed(host string) bool {
+func (o Options) plainHTTPAllowed(host string) bool {
 	address, err := netip.ParseAddr(host)
-	return c.AllowPlainHTTP || host == "localhost" || err == nil && address.IsLoopback()
+	return o.AllowPlainHTTP || host == "localhost" || err == nil && address.IsLoopback()
 }
 
-// ErrPlainHTTP refuses an http:// URL.
-var ErrPlainHTTP = errors.New("plain HTTP is refused; use HTTPS or --allow-plain-http")
+var errPlainHTTP = errors.New("plain HTTP is refused; use HTTPS or --allow-plain-http")
 
 // transport applies the rules to each request, and so to redirects too.
 type transport struct {
-	client Client
-	repo   repository
-	next   http.RoundTripper
+	options Options
+	repo    repository
+	next    http.RoundTripper
 }
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.URL.Scheme == "http" && !t.client.PlainHTTPAllowed(r.URL.Hostname()) {
-		return nil, ErrPlainHTTP
+	if r.URL.Scheme == "http" && !t.options.plainHTTPAllowed(r.URL.Hostname()) {
+		return nil, errPlainHTTP
 	}
 	home, err := url.Parse(t.repo.URL)
 	if err == nil && home.Scheme != "oci" && t.repo.Username+t.repo.Password != "" &&
@@ -105,43 +87,40 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		r = r.Clone(r.Context())
 		r.SetBasicAuth(t.repo.Username, t.repo.Password)
 	}
-	return t.next.RoundTrip(r)
+	response, err := t.next.RoundTrip(r)
+	if err != nil || response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusServiceUnavailable {
+		return response, err
+	}
+	// The OCI library's errors have no headers, so Retry-After is read here.
+	defer response.Body.Close()
+	return nil, resource.Throttled(refused(response.StatusCode), httpclient.RetryAfter(response.Header))
 }
 
-func (c Client) httpClient(r repository) (*http.Client, error) {
-	config := &tls.Config{InsecureSkipVerify: r.Insecure}
-	if r.CAFile != "" {
-		pem, err := os.ReadFile(r.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--helm-repositories: %w", err)
-		}
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--helm-repositories: %s holds no certificate", r.CAFile)
-		}
-	}
-	if r.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(r.CertFile, r.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("--helm-repositories: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return &http.Client{Timeout: downloadTimeout, Transport: transport{c, r, &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true,
-		TLSHandshakeTimeout: answerTimeout, ResponseHeaderTimeout: answerTimeout,
-	}}}, nil
-}
-
-// Download returns a file, having sent no credentials.
-func (c Client) Download(ctx context.Context, address string, limit int64) ([]byte, error) {
-	client, err := c.httpClient(repository{})
+func (o Options) httpClient(r repository) (*http.Client, error) {
+	next, err := httpclient.NewTransport(httpclient.Options{CAFile: r.CAFile, CertFile: r.CertFile, KeyFile: r.KeyFile, Insecure: r.Insecure})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--helm-repositories: %w", err)
 	}
-	return get(ctx, client, address, limit)
+	next.DisableKeepAlives, next.ResponseHeaderTimeout = true, answerTimeout
+	return &http.Client{Timeout: downloadTimeout, Transport: transport{o, r, next}}, nil
+}
+
+// File returns a remote file. It sends no credentials.
+func (f *Fetcher) File(ctx context.Context, link string, mode Mode) ([]byte, Remote, error) {
+	if err := f.checkAllowed(link); err != nil {
+		return nil, Remote{}, err
+	}
+	data, err := f.get(ctx, "file "+link, false, mode, func() ([]byte, error) {
+		client, err := f.options.httpClient(repository{})
+		if err != nil {
+			return nil, err
+		}
+		return get(ctx, client, link, yamldoc.MaxSize)
+	})
+	if err != nil {
+		return nil, Remote{}, fmt.Errorf("%s: %w", DisplayURL(link), err)
+	}
+	return data, Remote{URL: DisplayURL(link), Resolved: digest(data)}, nil
 }
 
 func get(ctx context.Context, client *http.Client, address string, limit int64) ([]byte, error) {
@@ -180,7 +159,7 @@ func unreachable(err error) error {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		err = e.Err
 	}
-	if errors.Is(err, ErrPlainHTTP) || errors.As(err, new(*tls.CertificateVerificationError)) {
+	if errors.Is(err, errPlainHTTP) || errors.As(err, new(*tls.CertificateVerificationError)) {
 		return err
 	}
 	return resource.Transient(err)
@@ -191,11 +170,8 @@ func refused(status int) error {
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("%w; credentials come from --helm-repositories and --registry-config", err)
-	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
+	case status >= 500 || status == http.StatusRequestTimeout:
 		return resource.Transient(err)
 	}
 	return err
 }
-
-// Digest returns "sha256:…" for an archive or a file.
-func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
