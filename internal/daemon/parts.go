@@ -88,6 +88,9 @@ func (p *parts) mayWrite() error {
 }
 
 func (p *parts) close() {
+	if p.loader != nil {
+		p.loader.Close()
+	}
 	p.fleet.Close()
 	_ = p.pool.Close() // its children die with this process anyway
 }

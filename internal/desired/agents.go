@@ -3,7 +3,6 @@ package desired
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 
@@ -16,8 +15,8 @@ import (
 
 // selectUnits marks the units of other agents. An Environment has its Cluster's
 // labels under its own, and an App goes with the place that it is deployed to.
-func (l *load) selectUnits() {
-	if l.selector.Empty() {
+func (l *layout) selectUnits(selector labels.Selector) {
+	if selector.Empty() {
 		return
 	}
 	for _, n := range l.nodes {
@@ -28,7 +27,7 @@ func (l *load) selectUnits() {
 		if n.env != nil {
 			maps.Copy(set, n.env.Metadata.Labels)
 		}
-		n.Foreign = n.app != l.implicit && !l.selector.Matches(set)
+		n.Foreign = !n.implicit && !selector.Matches(set)
 	}
 	for _, n := range l.nodes {
 		for _, d := range n.Needs {
@@ -41,37 +40,36 @@ func (l *load) selectUnits() {
 
 // digestSources sums up a unit's inputs in git. It leaves out whatever an agent
 // would need a cluster or a key for, so that every agent gets the same sum.
-func (l *load) digestSources(ctx context.Context, n *node) error {
+func (j *job) digestSources(ctx context.Context) error {
 	var specs struct {
 		Cluster     *manifest.ClusterSpec
 		Environment *manifest.EnvironmentSpec
 		App         manifest.AppSpec
 	}
-	parts := []string{string(n.ID)}
-	if n.cluster != nil {
-		specs.Cluster = &n.cluster.Spec
+	parts := []string{string(j.ID)}
+	if j.cluster != nil {
+		specs.Cluster = &j.cluster.Spec
 	}
-	if n.env != nil {
-		specs.Environment = &n.env.Spec
+	if j.env != nil {
+		specs.Environment = &j.env.Spec
 	}
-	if n.app != nil && len(n.app.Errors) == 0 && !n.refused {
-		specs.App = n.app.Spec
-		sources, fields := n.app.Spec.EachSource()
-		n.memo.offline = resize(n.memo.offline, len(sources))
+	if j.app != nil && len(j.app.Errors) == 0 && !j.refused {
+		specs.App = j.app.Spec
+		sources, fields := j.app.Spec.EachSource()
+		j.cache.offline = resize(j.cache.offline, len(sources))
 		for i, s := range sources {
-			req := l.request(n, s, fields[i])
+			req := j.request(s, fields[i])
 			req.Substitute = false
-			r, err := l.render(ctx, nil, req, n.memo.offline[i])
+			r, err := j.render(ctx, req, j.cache.offline[i], false)
 			if ctx.Err() != nil || errors.Is(err, tree.ErrBroken) {
 				return cmp.Or(ctx.Err(), err)
 			}
 			if err != nil {
-				n.polled = true
 				return nil // with no digest, nothing that waits for it goes ahead
 			}
-			n.memo.offline[i], n.polled = r, n.polled || len(r.result.Remotes) > 0
+			j.cache.offline[i] = r
 			for _, name := range r.result.Files {
-				entry, err := l.tree.Stat(name)
+				entry, err := j.tree.Stat(name)
 				if errors.Is(err, tree.ErrBroken) {
 					return err
 				}
@@ -82,7 +80,6 @@ func (l *load) digestSources(ctx context.Context, n *node) error {
 			}
 		}
 	}
-	text, _ := json.Marshal(specs) // a decoded manifest cannot fail to encode
-	n.SourceDigest = resource.Sum(append(parts, string(text))...)
+	j.SourceDigest = resource.Sum(append(parts, string(encode(specs)))...)
 	return nil
 }

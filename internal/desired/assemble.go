@@ -3,7 +3,6 @@ package desired
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -16,9 +15,9 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-// made is a unit's resources and content, and what they were made from.
-type made struct {
-	inputs  madeInputs
+// assembled is a unit's resources and content, and what they were made from.
+type assembled struct {
+	inputs  assemblyInputs
 	sources []*rendered
 	scopes  map[groupKind]bool
 
@@ -30,67 +29,63 @@ type made struct {
 	content *resource.Content
 }
 
-type madeInputs struct {
-	cluster         *manifest.Cluster
-	env             *manifest.Environment
-	app             *manifest.Instance
-	built           *built
-	scope, as       string
-	namespace       string
-	appHasNamespace bool
+type assemblyInputs struct {
+	cluster           *manifest.Cluster
+	env               *manifest.Environment
+	app               *manifest.Instance
+	built             *built
+	scope, as         string
+	namespace         string
+	appMakesNamespace bool
 }
 
 // assemble turns a unit's objects into its content.
-func (l *load) assemble(ctx context.Context, n *node) error {
-	if !n.ready() {
-		return nil
+func (j *job) assemble(ctx context.Context) {
+	scopes := j.scopes(ctx)
+	if !j.ready() {
+		return
 	}
-	scopes := l.scopes(ctx, n)
-	if !n.ready() {
-		return ctx.Err()
-	}
-	inputs := madeInputs{n.cluster, n.env, n.app, n.memo.built, n.Scope, n.as(), n.namespace, l.namespaces[n]}
-	old := n.memo.made
-	m := old
-	if m == nil || m.inputs != inputs || !slices.Equal(m.sources, n.memo.sources) || !maps.Equal(m.scopes, scopes) {
-		m = &made{inputs: inputs, sources: slices.Clone(n.memo.sources), scopes: scopes}
-		m.resources, m.faults = l.resources(n, scopes)
+	old := j.cache.assembled
+	m := &assembled{inputs: assemblyInputs{j.cluster, j.env, j.app, j.cache.built, j.Scope, j.as(), j.namespace, j.appMakesNamespace}, sources: j.cache.sources, scopes: scopes}
+	if old != nil && old.inputs == m.inputs && slices.Equal(old.sources, m.sources) && maps.Equal(old.scopes, scopes) {
+		*m = *old
+	} else {
+		m.resources, m.faults = j.resources(scopes)
 		if old != nil {
 			share(m.resources, old.content)
 		}
 		m.refs = outsideRefs(m.resources)
-		n.memo.made = m
 	}
+	j.cache.assembled = m
 	outputs := map[resource.Ref]string{}
 	for _, ref := range m.refs {
-		n.polled = true
-		if value, ok := l.output(ref); ok {
+		j.volatile = true
+		if value, ok := j.output(ref); ok {
 			outputs[ref] = value
 		} else {
-			n.Deferred = true
+			j.Deferred = true
 		}
 	}
 	if len(m.faults) > 0 {
-		if !slices.ContainsFunc(m.faults, func(f string) bool { return !strings.Contains(f, resource.Unknown) }) && n.Deferred {
+		if !slices.ContainsFunc(m.faults, func(f string) bool { return !strings.Contains(f, resource.Unknown) }) && j.Deferred {
 			// A stand-in for a value is no valid name, which says nothing of the real one.
-			m.content = cmp.Or(m.content, resource.NewContent(nil, l.policy(n)))
-			n.Content = m.content
-			return nil
+			m.content = cmp.Or(m.content, resource.NewContent(nil, j.policy()))
+			j.Content = m.content
+		} else {
+			j.Errors = append(j.Errors, m.faults...)
 		}
-		n.Errors = append(n.Errors, m.faults...)
-		return nil
+		return
 	}
 	if m.content == nil || !maps.Equal(m.outputs, outputs) {
-		m.outputs, m.content = outputs, resource.NewContent(fill(m.resources, outputs), l.policy(n))
-		if old != nil && old != m && same(old.content, m.content) {
+		m.outputs, m.content = outputs, resource.NewContent(fill(m.resources, outputs), j.policy())
+		if old != nil && same(old.content, m.content) {
 			m.content = old.content
 			if len(m.refs) == 0 {
 				m.resources = m.content.Resources
 			}
 		}
 	}
-	n.Content = m.content
-	return nil
+	j.Content = m.content
 }
 
 // share swaps in the resources that an earlier content has just so, since the
@@ -133,16 +128,16 @@ func fill(resources []*resource.Resource, outputs map[resource.Ref]string) []*re
 
 // scopes says which of the unit's custom kinds are namespaced. The revision's
 // own CRDs outrank the cluster's.
-func (l *load) scopes(ctx context.Context, n *node) map[groupKind]bool {
+func (j *job) scopes(ctx context.Context) map[groupKind]bool {
 	var kinds []groupKind
-	for _, r := range n.memo.sources {
+	for _, r := range j.cache.sources {
 		kinds = append(kinds, r.custom...)
 	}
-	if n.app != nil {
-		for _, r := range n.app.Spec.Requires {
+	if j.app != nil {
+		for _, r := range j.app.Spec.Requires {
 			kinds = append(kinds, kindOf(r.Version(), r.Kind))
 		}
-		if c := n.app.Spec.Components; c != nil {
+		if c := j.app.Spec.Components; c != nil {
 			for _, k := range c.Kinds {
 				kinds = append(kinds, kindOf(k.Version(), k.Kind))
 			}
@@ -152,31 +147,33 @@ func (l *load) scopes(ctx context.Context, n *node) map[groupKind]bool {
 	for _, kind := range kinds {
 		namespaced, known := object.BuiltinScope(kind.group, kind.kind)
 		if !known {
-			namespaced, known = l.definitions[n.Scope][kind]
+			namespaced, known = j.definitions[kind]
+			j.kinds = append(j.kinds, kind)
 		}
 		if !known {
 			var err error
-			if namespaced, known, err = n.site.namespaced(ctx, kind); err != nil {
-				n.block(api.ReasonClusterUnreachable, "the scope of %s.%s is not known: %v", kind.kind, kind.group, err)
+			namespaced, known, err = j.site.namespaced(ctx, kind)
+			if err != nil {
+				j.block(api.ReasonClusterUnreachable, "the scope of %s.%s is not known: %v", kind.kind, kind.group, err)
 			}
 		}
 		if known {
 			scopes[kind] = namespaced
-		} else if l.options.Connect != nil {
-			n.polled = true // an operator may yet install its CRD
+		} else if j.options.Connect != nil {
+			j.volatile, j.unknownKind = true, true // An operator or another unit may yet install its CRD.
 		}
 	}
 	return scopes
 }
 
 // resources makes all of a unit's resources, or says what is wrong with them.
-func (l *load) resources(n *node, scopes map[groupKind]bool) (resources []*resource.Resource, faults []string) {
-	if n.app == nil && n.env == nil {
-		return n.cloud.Resources, nil
+func (j *job) resources(scopes map[groupKind]bool) (resources []*resource.Resource, faults []string) {
+	if j.app == nil && j.env == nil {
+		return j.cloud.Resources, nil
 	}
-	generated := n.memo.built.Output
+	generated := j.cache.built.Output
 	objects := generated.Objects()
-	for _, r := range n.memo.sources {
+	for _, r := range j.cache.sources {
 		for _, o := range r.result.Objects {
 			next := object.Object{Body: o.Body, Origin: o.Origin, Generated: o.Generated, Sensitive: o.Sensitive}
 			if len(r.accounts) > 0 {
@@ -189,103 +186,98 @@ func (l *load) resources(n *node, scopes map[groupKind]bool) (resources []*resou
 			objects = append(objects, next)
 		}
 	}
-	options := object.Options{Scope: n.Scope, Namespace: n.namespace, As: n.as()}
+	options := object.Options{Scope: j.Scope, Namespace: j.namespace, As: j.as()}
 	options.Namespaced = func(group, kind string) (namespaced, known bool) {
 		namespaced, known = scopes[groupKind{group, kind}]
 		return namespaced, known
 	}
-	options.Ignore, options.Health = n.rules()
+	options.Ignore, options.Health = j.rules()
 	resources, errs := object.Resources(objects, options)
 	for _, err := range errs {
 		faults = append(faults, err.Error())
 	}
-	if n.tenant != nil {
-		n.shield(resources, options)
+	if j.tenant != nil {
+		j.shield(resources, options)
 	}
-	resources = generated.Finish(resources, n.Scope)
+	resources = generated.Finish(resources, j.Scope)
 	held := make(map[resource.ID]bool, len(resources))
 	for _, r := range resources {
 		held[r.ID] = true
 	}
-	for _, r := range append(l.namespace(n, len(resources) > 0), n.watched(scopes)...) {
+	for _, r := range append(j.defaultNamespace(len(resources) > 0), j.watched(scopes)...) {
 		if !held[r.ID] {
 			held[r.ID], resources = true, append(resources, r)
 		}
 	}
-	if n.tenant != nil {
-		faults = append(faults, n.checkTenant(resources)...)
+	if j.tenant != nil {
+		faults = append(faults, j.checkTenant(resources)...)
 	}
-	return resources, n.redact(faults)
+	return resources, j.redact(faults)
 }
 
 // redact takes the secret values that the unit's sources saw out of messages.
-func (n *node) redact(messages []string) []string {
+func (j *job) redact(messages []string) []string {
 	if len(messages) == 0 {
 		return nil
 	}
 	values := map[int]string{}
-	for _, r := range n.memo.sources {
+	for _, r := range j.cache.sources {
 		for _, value := range r.result.Secrets {
 			values[len(values)] = value
 		}
 	}
-	secret, _ := json.Marshal(struct { // strings cannot fail to encode
-		APIVersion string         `json:"apiVersion"`
-		Kind       string         `json:"kind"`
-		StringData map[int]string `json:"stringData"`
-	}{"v1", "Secret", values})
-	redactor := object.NewRedactor(nil, secret)
+	redactor := object.NewRedactor(nil, encode(map[string]any{"apiVersion": "v1", "kind": "Secret", "stringData": values}))
 	for i, message := range messages {
 		messages[i] = redactor.Text(message)
 	}
 	return messages
 }
 
-// namespace says how the unit's default namespace comes to exist, where no
+// defaultNamespace says how the unit's default namespace comes to exist, where no
 // manifest owns it.
-func (l *load) namespace(n *node, hasObjects bool) []*resource.Resource {
-	origin := n.place.At("spec.namespace")
-	required := []*resource.Resource{object.Required(n.Scope, "v1", "Namespace", "", n.namespace, "", origin)}
-	ensured := []*resource.Resource{object.EnsuredNamespace(n.Scope, n.namespace, "", origin)}
+func (j *job) defaultNamespace(hasObjects bool) []*resource.Resource {
+	origin := j.place.At("spec.namespace")
+	required := []*resource.Resource{object.Required(j.Scope, "v1", "Namespace", "", j.namespace, "", origin)}
+	ensured := []*resource.Resource{object.EnsuredNamespace(j.Scope, j.namespace, "", origin)}
 	switch {
-	case n.app == nil && l.namespaces[n]:
+	case j.app == nil && j.appMakesNamespace:
 		// The App that renders it waits for this unit, so this unit cannot wait for it.
 		if hasObjects {
 			return ensured
 		}
 		return nil
-	case n.env != nil && n.namespace == n.env.NamespaceName():
-		if n.env.Spec.Namespace == "" {
+	case j.env != nil && j.namespace == j.env.NamespaceName():
+		if j.env.Spec.Namespace == "" {
 			return nil
 		}
 		return required
-	case n.namespace == "default":
+	case j.namespace == "default":
 		return nil
-	case n.tenant != nil, n.app.Spec.CreateNamespace != nil && !*n.app.Spec.CreateNamespace:
+	case j.tenant != nil, j.app.Spec.CreateNamespace != nil && !*j.app.Spec.CreateNamespace:
 		return required
 	}
 	return ensured
 }
 
 // watched makes the resources for an App's requires and components.
-func (n *node) watched(scopes map[groupKind]bool) (resources []*resource.Resource) {
-	if n.app == nil {
+func (j *job) watched(scopes map[groupKind]bool) (resources []*resource.Resource) {
+	if j.app == nil {
 		return nil
 	}
 	namespace := func(apiVersion, kind, stated string) string {
 		if namespaced, known := scopes[kindOf(apiVersion, kind)]; known && !namespaced {
 			return ""
 		}
-		return cmp.Or(stated, n.namespace)
+		return cmp.Or(stated, j.namespace)
 	}
-	for i, r := range n.app.Spec.Requires {
-		origin := n.place.At(fmt.Sprintf("spec.requires[%d]", i))
-		resources = append(resources, object.Required(n.Scope, r.Version(), r.Kind, namespace(r.Version(), r.Kind, r.Namespace), r.Name, n.as(), origin))
+	for i, r := range j.app.Spec.Requires {
+		origin := j.place.At(fmt.Sprintf("spec.requires[%d]", i))
+		resources = append(resources, object.Required(j.Scope, r.Version(), r.Kind, namespace(r.Version(), r.Kind, r.Namespace), r.Name, j.as(), origin))
 	}
-	if c := n.app.Spec.Components; c != nil {
-		_, health := n.rules()
+	if c := j.app.Spec.Components; c != nil {
+		_, health := j.rules()
 		for _, k := range c.Kinds {
-			r := object.Counted(n.Scope, k.Version(), k.Kind, namespace(k.Version(), k.Kind, c.Namespace), c.Selector, n.as(), n.place.At("spec.components"))
+			r := object.Counted(j.Scope, k.Version(), k.Kind, namespace(k.Version(), k.Kind, c.Namespace), c.Selector, j.as(), j.place.At("spec.components"))
 			for _, rule := range health {
 				if rule.Group == r.ID.Group && rule.Kind == r.ID.Kind {
 					r.HealthRule = &rule.Rule

@@ -39,74 +39,91 @@ type reading struct {
 
 // reader reads the cluster for the platform, and keeps a record.
 type reader struct {
-	node  *node
+	job   *job
 	since time.Time
 	reads []reading
 }
 
 func (r *reader) Read(ctx context.Context, read platform.Read) (data map[string][]byte, err error) {
-	s := r.node.site
 	q := query{read.As, read.APIVersion, read.Kind, read.Namespace, read.Name}
 	switch {
 	case read.Kind != "Secret":
 		var body []byte
-		if body, err = s.lookup(ctx, q, r.since); body != nil {
+		body, err = r.job.lookup(ctx, q, r.since)
+		if body != nil {
 			data = platform.Specs(body)
 		}
 	case read.Generated:
-		data, err = s.generated(ctx, q, r.since)
+		data, err = r.job.credential(ctx, q, r.since)
 	default:
-		data, err = s.secret(ctx, q, r.since)
+		data, err = r.job.secret(ctx, q, r.since)
 	}
-	r.node.polled = r.node.polled || !read.Generated || data == nil
+	r.job.volatile = r.job.volatile || !read.Generated || data == nil
 	r.reads = append(r.reads, reading{read, data})
 	return data, err
 }
 
-// build generates the unit's workloads and needs, unless nothing changed.
-func (l *load) build(ctx context.Context, n *node) { l.generate(ctx, n, false) }
+// build generates the unit's workloads and needs. If it lacks only Secrets that this
+// very revision creates, it is previewed. Otherwise its first plan would be an error.
+func (j *job) build(ctx context.Context) {
+	b, err := j.generate(ctx, false)
+	if err == nil && b.Missing != "" && len(j.Errors)+len(b.Errors) == 0 {
+		for _, r := range b.reads {
+			if r.data == nil && r.read.Kind == "Secret" && !r.read.Generated {
+				j.expectSecret(r.read.Namespace, r.read.Name)
+			}
+		}
+		if len(j.missing) == 0 {
+			j.Deferred = true
+			b, err = j.generate(ctx, true)
+		}
+	}
+	if err != nil {
+		j.unreadable("", err)
+		return
+	}
+	j.Errors = append(j.Errors, b.Errors...)
+	j.Info.Warnings = append(j.Info.Warnings, b.Warnings...)
+	j.Deferred = j.Deferred || b.Preview
+	if b.Missing != "" {
+		j.block(api.ReasonSecretMissing, "%s", b.Missing)
+	}
+}
 
-// generate is build; for a preview it reads nothing from the cluster.
-func (l *load) generate(ctx context.Context, n *node, preview bool) {
-	inputs := buildInputs{cluster: n.cluster, env: n.env, scope: n.Scope, key: string(l.facts.Key), preview: preview}
+// generate returns the last output if nothing changed. For a preview it reads nothing from the cluster.
+func (j *job) generate(ctx context.Context, preview bool) (*built, error) {
+	inputs := buildInputs{cluster: j.cluster, env: j.env, scope: j.Scope, key: string(j.facts.Key), preview: preview}
 	// A backup brings the credentials that its volumes were set up with, so none
 	// is settled until it has been restored.
-	if restore := l.restoreOn(n); restore != nil && n.env != nil && l.facts.Installed != nil {
-		inputs.restoring = !l.facts.Installed(restore.ID) && !l.facts.Installed(n.ID)
-		n.Deferred, n.polled = n.Deferred || inputs.restoring, n.polled || inputs.restoring
+	if restore := j.layout.restoreOn(j.spec); restore != nil && j.env != nil && j.facts.Installed != nil {
+		inputs.restoring = !j.isInstalled(restore.ID) && !j.upgrade
+		j.Deferred, j.volatile = j.Deferred || inputs.restoring, j.volatile || inputs.restoring
 	}
-	for _, r := range n.memo.sources {
+	for _, r := range j.cache.sources {
 		if r != nil && len(r.accounts) > 0 {
 			inputs.accounts += strings.Join(r.accounts, " ") + " "
 		}
 	}
-	apps := n.setting.Inputs(n.member)
-	b := n.memo.built
-	if b == nil || b.inputs != inputs || !slices.Equal(b.apps, apps) || !b.current(ctx, n) {
-		r := &reader{node: n, since: l.started}
-		options := platform.Options{Key: l.facts.Key, Accounts: inputs.accounts}
-		if n.site.cluster != nil && !preview {
-			options.Live = r
-		}
-		output, err := n.setting.Build(ctx, n.member, options)
-		if err != nil {
-			n.unreadable("", err)
-			return
-		}
-		b = &built{inputs, apps, r.reads, output}
-		n.memo.built = b
+	apps := j.setting.Inputs(j.member)
+	if b := j.cache.built; b != nil && b.inputs == inputs && slices.Equal(b.apps, apps) && b.current(ctx, j) {
+		return b, nil
 	}
-	n.Errors = append(n.Errors, b.Errors...)
-	n.Info.Warnings = append(n.Info.Warnings, b.Warnings...)
-	n.Deferred = n.Deferred || b.Preview
-	if b.Missing != "" {
-		n.Blocked = &api.Block{Reason: api.ReasonSecretMissing, Message: b.Missing}
+	r := &reader{job: j, since: j.started}
+	options := platform.Options{Key: j.facts.Key, Accounts: inputs.accounts}
+	if j.site.cluster != nil && !preview {
+		options.Live = r
 	}
+	output, err := j.setting.Build(ctx, j.member, options)
+	if err != nil {
+		return nil, err
+	}
+	j.cache.built = &built{inputs, apps, r.reads, output}
+	return j.cache.built, nil
 }
 
 // current reports whether every read still has the same answer.
-func (b *built) current(ctx context.Context, n *node) bool {
-	r := &reader{node: n}
+func (b *built) current(ctx context.Context, j *job) bool {
+	r := &reader{job: j}
 	return !slices.ContainsFunc(b.reads, func(old reading) bool {
 		data, err := r.Read(ctx, old.read)
 		return err != nil || (data == nil) != (old.data == nil) || !maps.EqualFunc(data, old.data, bytes.Equal)

@@ -13,7 +13,7 @@ import (
 )
 
 // link draws the edges between units.
-func (l *load) link() {
+func (l *layout) link() {
 	for _, n := range l.nodes {
 		if n.app != nil || n.restores {
 			continue
@@ -42,7 +42,7 @@ func (n *node) need(other *node, wait api.Wait, soak manifest.Duration) {
 	n.Needs = append(n.Needs, api.Dependency{Unit: other.ID, Wait: wait, Soak: time.Duration(soak)})
 }
 
-func (l *load) checkSetup(n *node) {
+func (l *layout) checkSetup(n *node) {
 	prefix := "app/" + n.ID.Place() + "/"
 	for i, name := range n.cluster.Spec.Setup {
 		if l.byID[api.AppID(n.ID.Place(), name)] == nil && name != "" {
@@ -53,7 +53,7 @@ func (l *load) checkSetup(n *node) {
 
 // linkFoundation puts a Cluster first, then its setup Apps in order, then its
 // restore and other Apps, then its Environments, then their Apps.
-func (l *load) linkFoundation(n *node) {
+func (l *layout) linkFoundation(n *node) {
 	if n.parent == nil {
 		return
 	}
@@ -75,7 +75,7 @@ func (l *load) linkFoundation(n *node) {
 	}
 }
 
-func (l *load) linkDependsOn(n *node) {
+func (l *layout) linkDependsOn(n *node) {
 	here, below := "app/"+n.app.Target+"/", "app/"+n.Target.Name+"/"
 	for i, name := range n.app.Spec.DependsOn {
 		field := fmt.Sprintf("spec.dependsOn[%d]", i)
@@ -98,7 +98,7 @@ func (l *load) linkDependsOn(n *node) {
 }
 
 // linkShared makes an App wait for the one whose database or cache it shares.
-func (l *load) linkShared(n *node) {
+func (l *layout) linkShared(n *node) {
 	for _, name := range n.app.Spec.Needs.Owners() {
 		if owner := l.byID[api.AppID(n.app.Target, name)]; owner != nil && owner != n {
 			n.need(owner, api.Foundation, 0)
@@ -118,7 +118,7 @@ func (n *node) promotion() manifest.Promotion {
 }
 
 // upstream lists the places that come before one, nearest first, each once.
-func (l *load) upstream(place *node) []string {
+func (l *layout) upstream(place *node) []string {
 	var chain []string
 	for after := place.promotion().After; after != "" && !slices.Contains(chain, after); after = l.places[after].promotion().After {
 		chain = append(chain, after)
@@ -126,7 +126,7 @@ func (l *load) upstream(place *node) []string {
 	return chain
 }
 
-func (l *load) checkAfter(n *node) {
+func (l *layout) checkAfter(n *node) {
 	name, after := n.ID.Place(), n.promotion().After
 	if after != "" && after != resource.Local && l.places[after] == nil {
 		n.errorf("spec.after", "after %.200q: no such Environment or Cluster%s", after, manifest.Hint(after, l.names("env/", l.names("cluster/")...)))
@@ -140,7 +140,7 @@ func (l *load) checkAfter(n *node) {
 }
 
 // linkAfter makes an App wait for itself in the nearest place upstream that has it.
-func (l *load) linkAfter(n *node) {
+func (l *layout) linkAfter(n *node) {
 	chain := l.upstream(n.parent)
 	if slices.Contains(chain, n.app.Target) {
 		return // the places on the cycle report it
@@ -154,7 +154,7 @@ func (l *load) linkAfter(n *node) {
 }
 
 // breakCycles makes every unit on a cycle Invalid, and takes the cycle's edges away.
-func (l *load) breakCycles() {
+func (l *layout) breakCycles() {
 	component := l.components()
 	var cyclic []*node
 	// The units on one cycle get the same words, so that it counts as one fault.
@@ -186,7 +186,7 @@ func (l *load) breakCycles() {
 }
 
 // components names each unit's strongly connected component, by Tarjan's method.
-func (l *load) components() map[api.UnitID]api.UnitID {
+func (l *layout) components() map[api.UnitID]api.UnitID {
 	component, order := map[api.UnitID]api.UnitID{}, map[api.UnitID]int{}
 	var stack []api.UnitID
 	var visit func(n *node) (lowest int)
@@ -217,7 +217,7 @@ func (l *load) components() map[api.UnitID]api.UnitID {
 }
 
 // cycleThrough returns a shortest path from a unit back to itself, or nil.
-func (l *load) cycleThrough(start *node, component map[api.UnitID]api.UnitID) []api.UnitID {
+func (l *layout) cycleThrough(start *node, component map[api.UnitID]api.UnitID) []api.UnitID {
 	from := map[api.UnitID]api.UnitID{}
 	for queue := []api.UnitID{start.ID}; len(queue) > 0; queue = queue[1:] {
 		for _, d := range l.byID[queue[0]].Needs {

@@ -1,9 +1,6 @@
 package desired
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/platform"
 )
@@ -11,34 +8,40 @@ import (
 // group shows each App the others of its Environment. One that has a fault, or
 // is in an unreadable file, counts as it last was, so that a typo in it neither
 // restarts the Apps that use it nor takes its topics away.
-func (l *load) group() {
-	valid := map[api.UnitID]*node{}
+func (l *layout) group() {
 	members := map[string][]*platform.App{}
 	join := func(n *node) *platform.App {
 		member := &platform.App{Instance: n.app, Namespace: n.namespace, As: n.as(), Tenant: n.tenant}
 		members[n.app.Target] = append(members[n.app.Target], member)
 		return member
 	}
-	for _, n := range l.nodes {
-		switch old := l.valid[n.ID]; {
-		case n.app == nil:
-		case len(n.app.Errors) == 0 && !n.refused:
-			valid[n.ID] = &node{app: n.app, place: n.place, namespace: n.namespace, tenant: n.tenant}
-			n.member = join(n)
-		case old != nil:
-			valid[n.ID] = old
+	joinLastValid := func(id api.UnitID) bool {
+		old := l.lastValidApp(id)
+		if old != nil {
+			l.lastValid[appKey+string(id)] = l.before[appKey+string(id)]
 			join(old)
-		case !n.refused:
+		}
+		return old != nil
+	}
+	for _, n := range l.nodes {
+		switch {
+		case n.app == nil:
+		case n.implicit:
+			n.member = join(n)
+		case len(n.app.Errors) == 0 && !n.refused:
+			n.member, n.encoded = join(n), encodeApp(n, l.previous.byID[n.ID])
+			l.lastValid[appKey+string(n.ID)] = n.encoded
+		case !joinLastValid(n.ID) && !n.refused:
 			join(n)
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(l.valid)) {
-		if l.byID[id] == nil && len(l.errors) > 0 {
-			valid[id] = l.valid[id]
-			join(valid[id])
+	if len(l.errors) > 0 {
+		for _, id := range keysUnder(l.before, appKey) {
+			if l.byID[api.UnitID(id)] == nil {
+				joinLastValid(api.UnitID(id))
+			}
 		}
 	}
-	l.valid = valid
 
 	settings := map[string]*platform.Environment{}
 	for _, n := range l.nodes {

@@ -2,15 +2,18 @@ package desired
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/manifest"
 	"github.com/windlass-cd/windlass/internal/resource"
+	"github.com/windlass-cd/windlass/internal/source/tree"
 )
 
-// layout is what the manifests of a revision declare.
+// layout is what the manifests of a revision declare. It depends only on the commit
+// and on Facts.LastValid, and is not changed once it is made.
 type layout struct {
 	nodes []*node
 	byID  map[api.UnitID]*node
@@ -18,33 +21,60 @@ type layout struct {
 	places   map[string]*node
 	errors   []string
 	declared bool
-
-	// folders lists those of the tenants.
-	folders []string
-	// definitions says, by scope, which kinds of the revision's CRDs are namespaced.
-	definitions map[string]map[groupKind]bool
-	// namespaces marks each Environment whose namespace one of its own Apps renders.
-	namespaces map[*node]bool
+	// namespace is the default of Apps, and folders lists those of the tenants.
+	namespace string
+	folders   []string
+	// before is Facts.LastValid, and lastValid what this revision makes of it.
+	before, lastValid map[string]json.RawMessage
+	// ruleFaults holds the faults in each manifest's rules, which are slow to compile.
+	ruleFaults map[*manifest.Common][]string
+	// previous is the last layout, while this one is being made. It only saves work.
+	previous *layout
 }
 
-func (l *load) expand(set *manifest.Set) error {
-	l.layout = &layout{byID: map[api.UnitID]*node{}, places: map[string]*node{}, declared: len(set.Files) > 0}
-	if !l.declared && !l.facts.Declared {
+func (l *Loader) expand(t tree.Tree, facts resource.Facts) (*layout, error) {
+	if l.layout.byID == nil {
+		l.finder = manifest.NewFinder(keysUnder(facts.LastValid, fileKey))
+	}
+	set, err := l.finder.Find(t, l.options.Path)
+	if err != nil {
+		return nil, err
+	}
+	next := &layout{
+		byID: map[api.UnitID]*node{}, places: map[string]*node{}, declared: len(set.Files) > 0, namespace: cmp.Or(l.options.Namespace, "default"),
+		before: facts.LastValid, lastValid: map[string]json.RawMessage{}, ruleFaults: map[*manifest.Common][]string{}, previous: l.layout,
+	}
+	if !next.declared && !facts.Declared {
 		// Whatever could not be searched cannot be rendered either, and says so there.
-		l.addImplicit()
-		return nil
+		next.addImplicit(l.implicit)
+	} else if err := next.addManifests(t, set); err != nil {
+		return nil, err
+	}
+	next.link()
+	next.group()
+	next.selectUnits(l.selector)
+	slices.Sort(next.errors)
+	next.errors, next.before, next.previous = slices.Compact(next.errors), nil, nil
+	return next, nil
+}
+
+func (l *layout) addManifests(t tree.Tree, set *manifest.Set) error {
+	if len(set.Errors) > 0 {
+		for _, name := range keysUnder(l.before, fileKey) {
+			l.lastValid[fileKey+name] = l.before[fileKey+name]
+		}
 	}
 	l.errors = slices.Clone(set.Errors)
-	tenancy, err := l.tenancy(set)
+	tenancy, err := l.tenancy(t, set)
 	if err != nil {
 		return err
 	}
 	for _, c := range tenancy.claims {
-		l.folders = append(l.folders, c.folder)
+		l.folders = append(l.folders, c.Folder)
 	}
 	var own, tenants []*manifest.File
 	for _, f := range set.Files {
-		l.errors = append(l.errors, f.Errors...)
+		l.errors, l.lastValid[fileKey+f.Name] = append(l.errors, f.Errors...), json.RawMessage("true")
 		if len(tenancy.over(f.Name)) == 0 {
 			own = append(own, f)
 		} else {
@@ -75,21 +105,20 @@ func (l *load) expand(set *manifest.Set) error {
 	return nil
 }
 
-func (l *load) add(id api.UnitID, place manifest.Place, faults []string) *node {
+func (l *layout) add(id api.UnitID, place manifest.Place, faults []string) *node {
 	n := &node{Unit: &resource.Unit{ID: id, Origin: place.Origin(), Errors: slices.Clone(faults)}, place: place}
 	l.nodes, l.byID[id] = append(l.nodes, n), n
 	return n
 }
 
-func (l *load) addImplicit() {
-	n := l.add(api.ImplicitApp, l.implicit.Place, nil)
-	n.app, n.Target.Name = l.implicit, resource.Local
-	n.namespace = cmp.Or(l.options.Namespace, "default")
-	n.Info.Namespace = n.namespace
+func (l *layout) addImplicit(app *manifest.Instance) {
+	n := l.add(api.ImplicitApp, app.Place, nil)
+	n.app, n.implicit, n.Target.Name = app, true, resource.Local
+	n.namespace, n.Info.Namespace = l.namespace, l.namespace
 }
 
 // addPlace adds the unit of a Cluster or an Environment, unless it is there already.
-func (l *load) addPlace(id api.UnitID, place manifest.Place, faults []string) *node {
+func (l *layout) addPlace(id api.UnitID, place manifest.Place, faults []string) *node {
 	name := id.Name()
 	first := l.places[name]
 	if first == nil {
@@ -109,7 +138,7 @@ func (l *load) addPlace(id api.UnitID, place manifest.Place, faults []string) *n
 	return n
 }
 
-func (l *load) addCluster(c *manifest.Cluster) {
+func (l *layout) addCluster(c *manifest.Cluster) {
 	n := l.addPlace(api.ClusterID(c.Metadata.Name), c.Place, c.Errors)
 	if n == nil {
 		return
@@ -130,7 +159,7 @@ func (l *load) addCluster(c *manifest.Cluster) {
 	}
 }
 
-func (l *load) addRestore(cluster *node) {
+func (l *layout) addRestore(cluster *node) {
 	n := l.add(api.AppID(cluster.Target.Name, restoreApp), cluster.place, nil)
 	n.adopt(cluster)
 	n.restores, n.cloud.Resources = true, cluster.cloud.Restore
@@ -144,7 +173,7 @@ func (l *layout) restoreOn(n *node) *node {
 	return nil
 }
 
-func (l *load) addEnvironment(e *manifest.Environment) {
+func (l *layout) addEnvironment(e *manifest.Environment) {
 	n := l.addPlace(api.EnvID(e.Metadata.Name), e.Place, e.Errors)
 	if n == nil {
 		return
@@ -169,7 +198,7 @@ func (n *node) adopt(parent *node) {
 	n.Disabled = n.Disabled || parent.Disabled
 }
 
-func (l *load) addApp(in *manifest.Instance, claims []claim, unsure string) {
+func (l *layout) addApp(in *manifest.Instance, claims []claim, unsure string) {
 	parent, fault := l.parentOf(in)
 	if fault != "" {
 		// The App may have been meant for a place where it runs now, so it must
@@ -188,7 +217,7 @@ func (l *load) addApp(in *manifest.Instance, claims []claim, unsure string) {
 	if first != nil {
 		twice := in.Errorf("", "declared twice for %s, here and at %s", in.Target, first.Origin)
 		switch {
-		case len(claims) == 0 || sameFolder(first, claims):
+		case len(claims) == 0 || sameFolder(first.place.File, claims):
 			first.Errors = append(first.Errors, twice)
 		case len(first.claims) == 0:
 			l.errors = append(l.errors, twice)
@@ -201,7 +230,7 @@ func (l *load) addApp(in *manifest.Instance, claims []claim, unsure string) {
 	}
 	n := l.add(id, in.Place, in.Errors)
 	n.app, n.Target.Name, n.Disabled = in, resource.Local, in.Spec.Disabled
-	n.namespace = cmp.Or(l.options.Namespace, "default")
+	n.namespace = l.namespace
 	if parent != nil {
 		n.adopt(parent)
 		n.namespace = cmp.Or(parent.namespace, n.namespace)
@@ -224,7 +253,7 @@ func (l *load) addApp(in *manifest.Instance, claims []claim, unsure string) {
 }
 
 // parentOf finds the unit of an App's target. The cluster local may have none.
-func (l *load) parentOf(in *manifest.Instance) (parent *node, fault string) {
+func (l *layout) parentOf(in *manifest.Instance) (parent *node, fault string) {
 	env, cluster := l.byID[api.EnvID(in.Target)], l.byID[api.ClusterID(in.Target)]
 	isCluster := cluster != nil || in.Target == resource.Local
 	switch {

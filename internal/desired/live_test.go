@@ -55,10 +55,10 @@ func TestAppWaitsForTheSecretOfItsVariables(t *testing.T) {
 		"a/a.yaml": configMap("a", `a: "${A}", b: "${B}"`),
 	}
 	r := newRig(t, options)
-	d := r.load(f)
-	equal(t, []any{string(api.ReasonSecretMissing), true}, []any{d.states()["app/local/a"], d.Polled})
+	d := r.settle("one", f)
+	equal(t, string(api.ReasonSecretMissing), d.states()["app/local/a"])
 	apply(t, secret(ns, "s", "A: canary, B: other"))
-	d = r.load(f)
+	d = r.settle("one", f)
 	name := "ConfigMap " + ns + "/a"
 	d.holds("app/local/a", name, `{"a":"canary","b":"own"}`)
 	equal(t, []string{"data.a"}, d.find("app/local/a", name).Sensitive)
@@ -78,9 +78,9 @@ func TestScopeComesFromTheCluster(t *testing.T) {
 	options, _ := connected(t)
 	r := newRig(t, options)
 	sandbox.Eventually(t, func(context.Context) error {
-		d := r.load(files{"src/a.yaml": obj("example.com/v1", "Gadget", "name: g, namespace: stray", "")})
-		if got := d.list(string(api.ImplicitApp)); got[0] != "Gadget g" || d.Polled {
-			return fmt.Errorf("%q, polled: %t", got, d.Polled)
+		d := r.settle("one", files{"src/a.yaml": obj("example.com/v1", "Gadget", "name: g, namespace: stray", "")})
+		if got := d.list(string(api.ImplicitApp)); got[0] != "Gadget g" {
+			return fmt.Errorf("%q", got)
 		}
 		return nil
 	})
@@ -113,8 +113,8 @@ func TestCredentialsOutliveTheKey(t *testing.T) {
 	equal(t, digests(first), digests(lost.load(f)))
 
 	lookups.Store(0)
-	idle := lost.load(f)
-	equal(t, []any{int64(0), false}, []any{lookups.Load(), idle.Polled})
+	lost.load(f)
+	equal(t, 0, lookups.Load())
 }
 
 func TestTenantReadsOnlyWhatItsAccountMay(t *testing.T) {
@@ -173,7 +173,7 @@ data:
 	// The planner tells a takeover from an install, so a hook keeps its own occasion.
 	equal(t, []resource.Occasion{resource.OnUpgrade, resource.OnUpgrade, resource.OnUpgrade},
 		[]resource.Occasion{first.find("app/local/web", hook).On, later.find("app/local/web", hook).On, first.find("app/local/fresh", hook).On})
-	equal(t, []any{first.content("app/local/web").Digest, true}, []any{later.content("app/local/web").Digest, later.Polled})
+	equal(t, first.content("app/local/web").Digest, later.content("app/local/web").Digest)
 }
 
 func TestSecretThatAUnitChangesIsSeenByTheNextLoad(t *testing.T) {

@@ -1,19 +1,21 @@
-// Package desired turns one revision of a repository into units: it expands the
-// manifests, joins them into a graph and renders each unit's content. It reads
-// clusters and writes nothing.
+// Package desired turns one revision of a repository into units, in two steps. It
+// expands the manifests into a layout, which is pure and fast, and then renders each
+// unit by itself in a job. It reads clusters and writes nothing.
 package desired
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/windlass-cd/windlass/internal/api"
@@ -25,9 +27,8 @@ import (
 
 const (
 	defaultTimeout = 5 * time.Minute
-	// parallelism bounds the units in work at once. Most of that work is waiting
-	// for the renderer or a cluster, and both set tighter bounds of their own.
-	parallelism = 16
+	// maxWait is the longest that Follow waits for jobs, even while they make progress.
+	maxWait = 5 * time.Second
 )
 
 // Renderer turns one source into objects.
@@ -67,26 +68,37 @@ type Options struct {
 	Untrusted bool
 }
 
-// Loader loads revisions, and redoes only the work whose inputs have changed.
+// Loader loads revisions, and redoes only the work whose inputs have changed. A fault
+// in the repository or in a cluster is part of a result; the only errors are a damaged
+// tree and the end of a context.
 type Loader struct {
 	options  Options
 	selector labels.Selector
 	implicit *manifest.Instance
+	runner   *runner
+	// life ends with Close. The jobs that Follow starts run until then.
+	life context.Context
+	stop context.CancelFunc
 
-	mu     sync.Mutex
-	finder manifest.Finder
-	memos  map[api.UnitID]*memo
-	sites  map[resource.Target]*site
-	// claims are the tenants of the last revision; nil until they were known once.
-	claims []claim
-	// valid holds each App as it last was without a fault.
-	valid map[api.UnitID]*node
-	// checked holds the faults in each manifest's rules, which are slow to compile.
-	checked map[*manifest.Common][]string
-	// followed is what Follow last returned, for that revision and those facts.
-	followed *resource.Desired
+	// lock guards the rest. Jobs touch none of it.
+	lock     *semaphore.Weighted
+	finder   manifest.Finder
 	revision string
-	changed  time.Time
+	layout   *layout
+	units    map[api.UnitID]*unitState
+	clusters map[resource.Target]*clusterState
+	// desired is the last result for this layout.
+	desired *resource.Desired
+}
+
+// unitState is the progress of one unit's rendering.
+type unitState struct {
+	// last is the last job that finished, which may be of an earlier revision.
+	last, running *job
+	task          *task
+	exports       *exports
+	// expected lists the missing Secrets that other units of the revision create.
+	expected []resource.ID
 }
 
 // New returns a Loader.
@@ -102,114 +114,223 @@ func New(o Options) (*Loader, error) {
 	o.Path = dir
 	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
 	o.StateNamespace = cmp.Or(o.StateNamespace, "windlass-system")
-	return &Loader{options: o, selector: selector, implicit: manifest.Implicit(dir)}, nil
+	l := &Loader{options: o, selector: selector, implicit: manifest.Implicit(dir), runner: newRunner(), lock: semaphore.NewWeighted(1), layout: &layout{}}
+	l.life, l.stop = context.WithCancel(context.Background())
+	return l, nil
 }
 
-// load is the work on one revision.
-type load struct {
-	*Loader
-	tree     tree.Tree
-	facts    resource.Facts
-	started  time.Time
-	checking map[*manifest.Common][]string
-	*layout
+// Close ends the jobs that Follow left running, and waits for them.
+func (l *Loader) Close() {
+	l.stop()
+	_ = l.lock.Acquire(context.Background(), 1) // That context never ends.
+	defer l.lock.Release(1)
+	l.runner.goroutines.Wait()
 }
 
-// Load returns what a revision asks for. A fault in the repository or in a
-// cluster is part of the result; the only errors are a damaged tree and the end
-// of ctx. The graph has no cycle: the units on one are Invalid and lose its
-// edges. A unit whose inputs are the same as in the last call gets the same
-// *Content.
-func (l *Loader) Load(ctx context.Context, t tree.Tree, facts resource.Facts) (*resource.Desired, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	set, err := l.finder.Find(t, l.options.Path)
-	if err != nil {
-		return nil, err
-	}
-	run := &load{Loader: l, tree: t, facts: facts, started: time.Now(), checking: map[*manifest.Common][]string{}}
-	if err := run.expand(set); err != nil {
-		return nil, err
-	}
-	run.link()
-	run.group()
-	run.selectUnits()
-	run.remember()
-	if err := run.connect(ctx); err != nil {
-		return nil, err
-	}
-	if err := run.each(ctx, run.produce); err != nil {
-		return nil, err
-	}
-	run.index()
-	if err := run.each(ctx, run.assemble); err != nil {
-		return nil, err
-	}
-	if err := run.foreseeAll(ctx); err != nil {
-		return nil, err
-	}
-	return run.result(), nil
-}
+// Rendered receives when work that Follow left running has finished.
+func (l *Loader) Rendered() <-chan struct{} { return l.runner.news }
 
-// Follow is Load for the agent, which calls it at every poll and after every change
-// that it makes to a cluster. It returns the same pointer if nothing has changed.
+// Follow returns what the followed revision asks for, as far as it is rendered. The
+// agent calls it at every poll, after every change to a cluster, and when Rendered
+// receives. It returns the same pointer if nothing has changed. A unit whose source or
+// cluster is slow comes back as Rendering; its job goes on, and may still call the
+// functions in facts.
 func (l *Loader) Follow(ctx context.Context, revision string, t tree.Tree, facts resource.Facts) (*resource.Desired, error) {
-	if l.followed != nil && revision == l.revision && !l.followed.Polled && facts.Changed.Equal(l.changed) {
-		return l.followed, nil
+	if err := l.lock.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
-	d, err := l.Load(ctx, t, facts)
-	l.followed, l.revision, l.changed = d, revision, facts.Changed
-	return d, err
+	defer l.lock.Release(1)
+	if revision != l.revision || revision == "" || facts.Declared && !l.layout.declared && l.layout.byID[api.ImplicitApp] != nil {
+		if err := l.switchTo(revision, t, facts, true); err != nil {
+			return nil, err
+		}
+	}
+	select {
+	case <-l.runner.news:
+	default:
+	}
+	waiting, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	err := l.advance(l.life, inputs{tree: t, facts: facts}, func(tasks []*task) bool { return l.runner.wait(waiting, tasks, stallAfter) })
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return nil, err
+	}
+	return l.desired, nil
 }
 
-// Peek is Load for a revision other than the one that the agent follows.
+// Load returns what a revision asks for, once every unit is rendered, and leaves no
+// job running. The graph has no cycle: the units on one are Invalid and lose its edges.
+// A unit whose inputs are the same as in the last call gets the same *Content.
+func (l *Loader) Load(ctx context.Context, t tree.Tree, facts resource.Facts) (*resource.Desired, error) {
+	return l.load(ctx, t, facts, true)
+}
+
+// Peek is Load for a revision other than the followed one. It reuses what has been
+// rendered, and changes nothing that Follow holds.
 func (l *Loader) Peek(ctx context.Context, t tree.Tree, facts resource.Facts) (*resource.Desired, error) {
-	return l.Load(ctx, t, facts)
-}
-
-// Rendered receives when a unit that was reported as Rendering has finished.
-func (l *Loader) Rendered() <-chan struct{} { return nil }
-
-// remember gives each unit what the last load knew of it, and drops the rest.
-func (l *load) remember() {
-	memos := make(map[api.UnitID]*memo, len(l.nodes))
-	for _, n := range l.nodes {
-		n.memo = cmp.Or(l.memos[n.ID], &memo{})
-		memos[n.ID] = n.memo
+	if err := l.lock.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
-	l.memos, l.checked = memos, l.checking
+	fork := *l
+	fork.runner, fork.lock = newRunner(), semaphore.NewWeighted(1)
+	fork.units, fork.clusters = map[api.UnitID]*unitState{}, map[resource.Target]*clusterState{}
+	for id, u := range l.units {
+		fork.units[id] = &unitState{last: u.last}
+	}
+	for target, c := range l.clusters {
+		fork.clusters[target] = &clusterState{site: c.site}
+	}
+	l.lock.Release(1)
+	return fork.load(ctx, t, facts, false)
 }
 
-func (l *load) each(ctx context.Context, work func(context.Context, *node) error) error {
-	group, inner := errgroup.WithContext(ctx)
-	group.SetLimit(parallelism)
-	for _, n := range l.nodes {
-		group.Go(func() error {
-			if err := inner.Err(); err != nil {
-				return err
+func (l *Loader) load(ctx context.Context, t tree.Tree, facts resource.Facts, prune bool) (*resource.Desired, error) {
+	if err := l.lock.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer l.lock.Release(1)
+	if err := l.switchTo("", t, facts, prune); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer l.runner.goroutines.Wait()
+	defer cancel()
+	err := l.advance(ctx, inputs{tree: t, facts: facts}, func(tasks []*task) bool { return l.runner.wait(ctx, tasks, 0) })
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return nil, err
+	}
+	return l.desired, nil
+}
+
+// switchTo expands a revision, and drops the units, clusters and jobs that it has no use for.
+func (l *Loader) switchTo(revision string, t tree.Tree, facts resource.Facts, prune bool) error {
+	next, err := l.expand(t, facts)
+	if err != nil {
+		return err
+	}
+	units, clusters := make(map[api.UnitID]*unitState, len(next.nodes)), map[resource.Target]*clusterState{}
+	for _, n := range next.nodes {
+		u := cmp.Or(l.units[n.ID], &unitState{})
+		units[n.ID], u.exports, u.expected = u, storedExports(facts, n.ID), nil
+		if n.located() {
+			clusters[n.Target] = cmp.Or(clusters[n.Target], l.clusters[n.Target], &clusterState{})
+		}
+	}
+	for id, u := range l.units {
+		if u.running != nil && !u.running.stillUseful(next.byID[id], t) {
+			u.task.cancel()
+			u.running, u.task = nil, nil
+		}
+	}
+	for _, c := range clusters {
+		if prune && c.site != nil && c.site.cluster != nil {
+			c.site.reads.prune()
+		}
+	}
+	l.revision, l.layout, l.units, l.clusters, l.desired = revision, next, units, clusters, nil
+	return nil
+}
+
+// advance starts a job under ctx for each unit that needs one, until none does or
+// wait returns false, and updates l.desired. What one job exports is an input of
+// others, so a unit may take several rounds.
+func (l *Loader) advance(ctx context.Context, in inputs, wait func([]*task) bool) error {
+	in.options, in.layout, in.started = &l.options, l.layout, time.Now()
+	l.connect(ctx, in.facts.Changed, wait)
+	for round := 0; ; round++ {
+		finished, err := l.collect()
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return err
+		}
+		idx := l.index()
+		var started, tasks []*task
+		stale := map[*node]bool{}
+		for _, n := range l.layout.nodes {
+			u := l.units[n.ID]
+			in.spec, in.site, in.expected = n, l.siteOf(n), u.expected
+			in.definitions, in.appMakesNamespace = idx.definitions[in.site.scope], idx.namespaces[n]
+			if in.site.unknown || u.last == nil || !u.last.ranWith(&in) {
+				stale[n] = true
 			}
-			return work(inner, n)
-		})
+			if u.running == nil && !in.site.unknown && (stale[n] || round == 0 && !finished[n.ID] && u.last.mayBeOutdated()) {
+				u.running = newJob(in, u.last)
+				u.task = newTask(ctx, u.running.run)
+				started = append(started, u.task)
+			}
+			if u.running != nil {
+				tasks = append(tasks, u.task)
+			}
+		}
+		l.runner.queue(started)
+		if !wait(tasks) {
+			l.runner.notifyOf(tasks)
+			l.publish(stale, idx, &in)
+			return nil
+		}
 	}
-	return cmp.Or(group.Wait(), ctx.Err())
 }
 
-func (l *load) result() *resource.Desired {
-	slices.Sort(l.errors)
-	d := &resource.Desired{Errors: slices.Compact(l.errors), Declared: l.declared}
-	for _, n := range l.nodes {
-		if n.Foreign {
-			// The agent that selects it reports on it.
-			n.Errors, n.Blocked = nil, nil
+// collect takes over the results of the jobs that have finished.
+func (l *Loader) collect() (finished map[api.UnitID]bool, err error) {
+	finished = map[api.UnitID]bool{}
+	for id, u := range l.units {
+		j := u.running
+		if j == nil || !u.task.finished() {
+			continue
 		}
-		if len(n.Errors) > 0 {
-			n.Blocked, n.Deferred = nil, false
+		u.running, u.task = nil, nil
+		if errors.Is(j.err, tree.ErrBroken) {
+			err = j.err
 		}
-		d.Units = append(d.Units, n.Unit)
-		d.Polled = d.Polled || n.polled
+		if j.err != nil {
+			continue
+		}
+		if u.last != nil && reflect.DeepEqual(u.last.Unit, j.Unit) {
+			j.Unit = u.last.Unit
+		}
+		j.tree, j.facts.LastValid = nil, nil // They may be large.
+		u.last, u.exports, finished[id] = j, cmp.Or(j.exports, u.exports), true
 	}
-	for _, s := range l.sites {
-		s.sweep()
+	return finished, err
+}
+
+// publish replaces l.desired if any unit has changed.
+func (l *Loader) publish(stale map[*node]bool, idx *index, in *inputs) {
+	// The retry of a source that is down must not hide why the unit is blocked.
+	maps.DeleteFunc(stale, func(n *node, _ bool) bool {
+		last := l.units[n.ID].last
+		return last != nil && last.spec == n && last.blockedBy(api.ReasonSourceUnavailable)
+	})
+	l.addDependents(stale, idx, in)
+	units := make([]*resource.Unit, len(l.layout.nodes))
+	for i, n := range l.layout.nodes {
+		if stale[n] {
+			pending := *n.Unit
+			pending.Rendering, pending.Scope = n.ready(), l.siteOf(n).scope
+			units[i] = finalize(&pending)
+		} else {
+			units[i] = l.units[n.ID].last.Unit
+		}
 	}
-	return d
+	if l.desired != nil && slices.EqualFunc(l.desired.Units, units, func(a, b *resource.Unit) bool { return a == b || reflect.DeepEqual(a, b) }) {
+		return
+	}
+	l.desired = &resource.Desired{Units: units, Errors: l.layout.errors, Declared: l.layout.declared, LastValid: maps.Clone(l.layout.lastValid)}
+	for id, u := range l.units {
+		if u.exports != nil {
+			l.desired.LastValid[exportsKey+string(id)] = u.exports.encoded
+		}
+	}
+}
+
+// finalize leaves a unit one reason at most for having no content.
+func finalize(u *resource.Unit) *resource.Unit {
+	if u.Foreign {
+		// The agent that selects it reports on it.
+		u.Errors, u.Blocked = nil, nil
+	}
+	if len(u.Errors) > 0 {
+		u.Blocked, u.Deferred = nil, false
+	}
+	return u
 }

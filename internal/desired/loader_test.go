@@ -19,7 +19,7 @@ func TestRepositoryWithoutManifestsIsOneApp(t *testing.T) {
 		d := newRig(t, desired.Options{Path: path, Namespace: "shop"}).load(nil)
 		equal(t, map[string]string{string(api.ImplicitApp): "ok"}, d.states())
 		equal(t, []string{"Namespace shop ensured", "ConfigMap shop/a"}, d.list(string(api.ImplicitApp)))
-		equal(t, []bool{false, false}, []bool{d.Declared, d.Polled})
+		equal(t, false, d.Declared)
 	}
 }
 
@@ -235,7 +235,7 @@ func TestClusterThatIsPendingOrDown(t *testing.T) {
 	}})
 	d := r.load(files{"m.yaml": cluster("new", "") + app("a", "clusters: [new, local], source: src")})
 	equal(t, map[string]string{"cluster/new": "deferred", "app/new/a": "deferred", "app/local/a": string(api.ReasonClusterUnreachable)}, d.states())
-	equal(t, []any{"pending:new", true}, []any{d.find("app/new/a", "ConfigMap default/a").ID.Scope, d.Polled})
+	equal(t, "pending:new", d.find("app/new/a", "ConfigMap default/a").ID.Scope)
 }
 
 func TestOutputsOfACloudClusterDeferOnlyTheirUsers(t *testing.T) {
@@ -278,7 +278,7 @@ func TestRenderThatMayRecoverIsNotRemembered(t *testing.T) {
 	r, f := newRig(t, desired.Options{}), files{"m.yaml": app("a", "source: src")}
 	r.failure = resource.Transient(errors.New("registry: 503"))
 	d := r.load(f)
-	equal(t, []any{string(api.ReasonSourceUnavailable), true}, []any{d.states()["app/local/a"], d.Polled})
+	equal(t, string(api.ReasonSourceUnavailable), d.states()["app/local/a"])
 	r.failure = tree.ErrBroken
 	if _, err := r.loader.Load(t.Context(), tree.Map(f), r.facts); !errors.Is(err, tree.ErrBroken) {
 		t.Errorf("a damaged cache gave %v", err)

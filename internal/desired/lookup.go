@@ -6,7 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // answerLife is how long a lookup's answer stands, which keeps an idle agent quiet.
@@ -14,35 +17,60 @@ const answerLife = 30 * time.Second
 
 type query struct{ as, apiVersion, kind, namespace, name string }
 
+// reads caches what jobs have read from one cluster.
+type reads struct {
+	mu      sync.Mutex
+	answers map[query]*answer
+	scopes  map[groupKind]bool
+}
+
+func newReads() *reads { return &reads{answers: map[query]*answer{}, scopes: map[groupKind]bool{}} }
+
+// answer is the cluster's answer to one query. reads.mu guards used, and lock guards body, err and at.
 type answer struct {
-	mu   sync.Mutex
+	used bool
+	lock *semaphore.Weighted
 	body []byte
 	err  error
 	at   time.Time
-	used bool
+	// credential is a generated Secret's data as it was first seen live.
+	credential atomic.Pointer[map[string][]byte]
 }
 
-type pin struct {
-	data map[string][]byte
-	used bool
+func (r *reads) answer(q query) *answer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a := cmp.Or(r.answers[q], &answer{lock: semaphore.NewWeighted(1)})
+	r.answers[q], a.used = a, true
+	return a
+}
+
+// prune drops the answers that no job has asked for since the last call.
+func (r *reads) prune() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for q, a := range r.answers {
+		if !a.used {
+			delete(r.answers, q)
+		}
+		a.used = false
+	}
 }
 
 // lookup answers from the cache, unless its answer is too old or older than since.
-func (s *site) lookup(ctx context.Context, q query, since time.Time) ([]byte, error) {
-	s.mu.Lock()
-	a := cmp.Or(s.answers[q], &answer{})
-	s.answers[q], a.used = a, true
-	s.mu.Unlock()
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (j *job) lookup(ctx context.Context, q query, since time.Time) ([]byte, error) {
+	a := j.site.reads.answer(q)
+	if err := a.lock.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer a.lock.Release(1)
 	// A Secret that is missing is being waited for, so every load asks for it.
 	if a.body == nil && q.kind == "Secret" && q.name != "" {
-		since = s.started
+		since = j.started
 	}
-	if a.at.Before(since) || a.at.Before(s.changed) || time.Since(a.at) >= answerLife {
+	if a.at.Before(since) || a.at.Before(j.facts.Changed) || time.Since(a.at) >= answerLife {
 		asked := time.Now()
-		body, err := s.cluster.Lookup(ctx, q.as, q.apiVersion, q.kind, q.namespace, q.name)
+		body, err := j.site.cluster.Lookup(ctx, q.as, q.apiVersion, q.kind, q.namespace, q.name)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -52,8 +80,8 @@ func (s *site) lookup(ctx context.Context, q query, since time.Time) ([]byte, er
 }
 
 // secret returns a Secret's data, which is nil only if the Secret is absent.
-func (s *site) secret(ctx context.Context, q query, since time.Time) (map[string][]byte, error) {
-	body, err := s.lookup(ctx, q, since)
+func (j *job) secret(ctx context.Context, q query, since time.Time) (map[string][]byte, error) {
+	body, err := j.lookup(ctx, q, since)
 	if body == nil || err != nil {
 		return nil, err
 	}
@@ -68,43 +96,16 @@ func (s *site) secret(ctx context.Context, q query, since time.Time) (map[string
 	return secret.Data, nil
 }
 
-// generated is secret for one that Windlass wrote. Once it was seen it is not
+// credential is secret for one that Windlass wrote. Once it was seen it is not
 // read again: a change to it is drift, and not a new credential.
-func (s *site) generated(ctx context.Context, q query, since time.Time) (map[string][]byte, error) {
-	s.mu.Lock()
-	p := s.pins[q]
-	if p != nil {
-		p.used = true
-	}
-	s.mu.Unlock()
-	if p != nil {
-		return p.data, nil
-	}
-	data, err := s.secret(ctx, q, since)
-	if data == nil {
-		return nil, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pins[q] = cmp.Or(s.pins[q], &pin{data: data, used: true})
-	return s.pins[q].data, nil
-}
-
-// sweep drops the answers that the last load did not ask for.
-func (s *site) sweep() {
-	if s.cluster == nil {
-		return
-	}
-	for q, a := range s.answers {
-		if !a.used {
-			delete(s.answers, q)
+func (j *job) credential(ctx context.Context, q query, since time.Time) (map[string][]byte, error) {
+	first := &j.site.reads.answer(q).credential
+	if first.Load() == nil {
+		data, err := j.secret(ctx, q, since)
+		if data == nil {
+			return nil, err
 		}
-		a.used = false
+		first.CompareAndSwap(nil, &data)
 	}
-	for q, p := range s.pins {
-		if !p.used {
-			delete(s.pins, q)
-		}
-		p.used = false
-	}
+	return *first.Load(), nil
 }

@@ -3,11 +3,14 @@ package desired_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -59,6 +62,8 @@ type rig struct {
 	facts   resource.Facts
 	renders atomic.Int64
 	failure error
+	// gates holds, by a source's path, a channel that its renders wait for.
+	gates sync.Map
 }
 
 func newRig(t *testing.T, o desired.Options) *rig {
@@ -69,11 +74,19 @@ func newRig(t *testing.T, o desired.Options) *rig {
 	if r.loader, err = desired.New(o); err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(r.loader.Close)
 	return r
 }
 
 func (r *rig) Render(ctx context.Context, t tree.Tree, req render.Request) (render.Result, error) {
 	r.renders.Add(1)
+	if gate, ok := r.gates.Load(req.Path); ok {
+		select {
+		case <-gate.(chan struct{}):
+		case <-ctx.Done():
+			return render.Result{}, ctx.Err()
+		}
+	}
 	if r.failure != nil {
 		return render.Result{}, r.failure
 	}
@@ -86,18 +99,54 @@ type loaded struct {
 	t *testing.T
 }
 
-// load reads the files, and a folder src with one ConfigMap.
-func (r *rig) load(f files) loaded {
-	r.Helper()
+// commit has the files, and a folder src with one ConfigMap.
+func commit(f files) tree.Tree {
 	all := files{"src/a.yaml": configMap("a", "")}
-	for name, text := range f {
-		all[name] = text
-	}
-	d, err := r.loader.Load(r.Context(), tree.Map(all), r.facts)
+	maps.Copy(all, f)
+	return tree.Map(all)
+}
+
+// accept stores what the loader asks to have remembered, as the agent does.
+func (r *rig) accept(d *resource.Desired, err error) loaded {
+	r.Helper()
 	if err != nil {
 		r.Fatal(err)
 	}
+	r.facts.LastValid = d.LastValid
 	return loaded{d, r.T}
+}
+
+func (r *rig) load(f files) loaded {
+	r.Helper()
+	return r.accept(r.loader.Load(r.Context(), commit(f), r.facts))
+}
+
+func (r *rig) follow(revision string, f files) loaded {
+	r.Helper()
+	return r.accept(r.loader.Follow(r.Context(), revision, commit(f), r.facts))
+}
+
+// settle follows a revision until the units that are Rendering are the given ones.
+func (r *rig) settle(revision string, f files, rendering ...string) loaded {
+	r.Helper()
+	for {
+		d := r.follow(revision, f)
+		if !slices.ContainsFunc(d.Units, func(u *resource.Unit) bool { return u.Rendering != slices.Contains(rendering, string(u.ID)) }) {
+			return d
+		}
+		select {
+		case <-r.loader.Rendered():
+		case <-time.After(time.Minute):
+			r.Fatalf("want %q rendering, got %q", rendering, d.states())
+		}
+	}
+}
+
+// hang makes the renders of a source wait until release is called.
+func (r *rig) hang(path string) (release func()) {
+	gate := make(chan struct{})
+	r.gates.Store(path, gate)
+	return func() { close(gate) }
 }
 
 func offline(t *testing.T, f files) loaded {
@@ -128,12 +177,14 @@ func (l loaded) states() map[string]string {
 	states := map[string]string{}
 	for _, u := range l.Units {
 		switch {
-		case (u.Content == nil) != (len(u.Errors) > 0 || u.Blocked != nil || u.Foreign):
+		case (u.Content == nil) != (len(u.Errors) > 0 || u.Blocked != nil || u.Foreign || u.Rendering):
 			l.t.Errorf("%s has the content %v, the errors %q and the block %v", u.ID, u.Content, u.Errors, u.Blocked)
 		case len(u.Errors) > 0:
 			states[string(u.ID)] = strings.Join(u.Errors, "\n")
 		case u.Blocked != nil:
 			states[string(u.ID)] = string(u.Blocked.Reason)
+		case u.Rendering:
+			states[string(u.ID)] = "rendering"
 		case u.Foreign:
 			states[string(u.ID)] = "foreign"
 		case u.Deferred:

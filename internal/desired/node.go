@@ -9,7 +9,7 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-// node is a unit while it is being loaded.
+// node is a unit as the manifests declare it.
 type node struct {
 	*resource.Unit
 	place manifest.Place
@@ -36,16 +36,10 @@ type node struct {
 	restores bool
 	// crossing is true if an edge joins it to a unit of another agent.
 	crossing bool
-
-	site   *site
-	memo   *memo
-	polled bool
-	// sourceFaults is true if its Errors come from its sources.
-	sourceFaults bool
-	// awaited lists the Secrets of its varsFrom that do not exist, and foreseen is
-	// true once other units are known to create them all.
-	awaited  []resource.ID
-	foreseen bool
+	// implicit marks the App of a repository that has no manifest.
+	implicit bool
+	// encoded is its entry in LastValid, if it is an App with no fault.
+	encoded []byte
 }
 
 func (n *node) errorf(field, format string, args ...any) {

@@ -13,24 +13,25 @@ import (
 
 // policy takes the strictest approval of a unit's manifests, and the nearest of
 // the other settings.
-func (l *load) policy(n *node) resource.Policy {
-	p := resource.Policy{Timeout: l.options.Timeout}
-	commons, _ := n.commons()
+func (j *job) policy() resource.Policy {
+	p := resource.Policy{Timeout: j.options.Timeout}
+	commons, _ := j.commons()
 	for i, c := range commons {
 		p.Approval = p.Approval.Stricter(resource.Approval(c.Approval))
 		if c.OnRemove != "" {
 			p.Retain = c.OnRemove == "retain"
 		}
 		// How long a cluster takes to come up says nothing about what runs on it.
-		if i == len(commons)-1 || n.cluster == nil || i > 0 {
+		if i == len(commons)-1 || j.cluster == nil || i > 0 {
 			p.Timeout = cmp.Or(time.Duration(c.Timeout), p.Timeout)
 		}
 	}
-	if n.app != nil {
-		spec := &n.app.Spec
+	if j.app != nil {
+		spec := &j.app.Spec
 		p.SkipWait = spec.Wait != nil && !*spec.Wait
 		p.NoRollback = spec.Rollback != nil && !*spec.Rollback
-		if p.Drift = resource.DriftMode(spec.Drift); p.Drift == resource.DriftHeal {
+		p.Drift = resource.DriftMode(spec.Drift)
+		if p.Drift == resource.DriftHeal {
 			p.Drift = "" // writing the default out is no new content
 		}
 	}
@@ -63,10 +64,10 @@ func healthRule(r manifest.HealthRule) object.HealthRule {
 
 // checkRules compiles the rules of the unit's own manifest, so that a fault in
 // one is reported once and also where no object matches it.
-func (l *load) checkRules(n *node) {
+func (l *layout) checkRules(n *node) {
 	commons, _ := n.commons()
 	own := commons[len(commons)-1]
-	faults, done := l.checked[own]
+	faults, done := l.previous.ruleFaults[own]
 	if !done {
 		for i, r := range own.Health {
 			if err := health.Compile(healthRule(r).Rule); err != nil {
@@ -79,6 +80,6 @@ func (l *load) checkRules(n *node) {
 			faults = append(faults, err.Error())
 		}
 	}
-	l.checking[own] = faults
+	l.ruleFaults[own] = faults
 	n.Errors = append(n.Errors, faults...)
 }

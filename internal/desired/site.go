@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
+	"reflect"
 	"time"
 
 	"github.com/windlass-cd/windlass/internal/api"
@@ -12,97 +12,114 @@ import (
 	"github.com/windlass-cd/windlass/internal/resource"
 )
 
-// site is a cluster as loading sees it.
+// site is what one probe learned of a cluster. It is not changed afterwards.
 type site struct {
 	// cluster is nil while offline, pending or down.
 	cluster Cluster
 	scope   string
-	pending bool
-	down    error
-	// started is when the present load began, and changed when a unit last wrote.
-	started, changed time.Time
+	// unknown is true if a probe must finish first, and pending if the cluster does not exist yet.
+	unknown, pending bool
+	down             string
 	// capabilities are the last that were known.
 	capabilities render.Capabilities
-
-	mu      sync.Mutex
-	answers map[query]*answer
-	scopes  map[groupKind]bool
-	// pins holds generated credentials as they were first seen live.
-	pins map[query]*pin
+	reads        *reads
+	// version grows when the cluster's units must be rendered again.
+	version int
+	probed  time.Time
 }
 
-type groupKind struct{ group, kind string }
+// noSite is that of a unit whose cluster this agent does not reach.
+var noSite = &site{}
 
-// connect reaches the cluster of every unit that this agent selects.
-func (l *load) connect(ctx context.Context) error {
-	sites := map[resource.Target]*site{}
-	var wg sync.WaitGroup
-	for _, n := range l.nodes {
-		if n.Foreign || !n.located() {
-			continue
-		}
-		if sites[n.Target] == nil {
-			s := cmp.Or(l.sites[n.Target], &site{})
-			sites[n.Target], s.started, s.changed = s, l.started, l.facts.Changed
-			wg.Go(func() { s.reach(ctx, n.Target, l.options.Connect) })
-		}
-		n.site = sites[n.Target]
-	}
-	wg.Wait()
-	l.sites = sites
-	for _, n := range l.nodes {
-		if n.site == nil {
-			continue
-		}
-		n.Scope = n.site.scope
-		n.polled = n.site.pending || n.site.down != nil
-		switch {
-		case len(n.cloud.Resources) > 0:
-			// It makes the cluster, or may be what mends it.
-		case n.site.down != nil:
-			n.block(api.ReasonClusterUnreachable, "%v", n.site.down)
-		case n.site.pending:
-			n.Deferred = true
-		}
-	}
-	return ctx.Err()
+// clusterState is the progress of probing one cluster. The task writes result.
+type clusterState struct {
+	site, result *site
+	task         *task
 }
 
-// located reports whether the manifests say where the unit's cluster is.
+// collect reports whether it took over the result of a probe.
+func (c *clusterState) collect() bool {
+	if c.task == nil || !c.task.finished() {
+		return false
+	}
+	c.task, c.site = nil, cmp.Or(c.result, c.site)
+	return c.result != nil
+}
+
+func (l *Loader) siteOf(n *node) *site {
+	if !n.located() {
+		return noSite
+	}
+	return l.clusters[n.Target].site
+}
+
+// connect probes the cluster of every unit that this agent selects. While a
+// probe is slow, the one before it counts.
+func (l *Loader) connect(ctx context.Context, changed time.Time, wait func([]*task) bool) {
+	var tasks []*task
+	for target, c := range l.clusters {
+		collected := c.collect()
+		if c.site == nil || c.site.pending && c.site.probed.Before(changed) {
+			// A unit may just have made the cluster.
+			unknown := *cmp.Or(c.site, noSite)
+			unknown.unknown, c.site = true, &unknown
+		}
+		if c.task == nil && (!collected || c.site.unknown) {
+			last := c.site
+			t := newTask(ctx, func(ctx context.Context) { c.result = probe(ctx, target, last, l.options.Connect) })
+			c.task = t
+			l.runner.goroutines.Go(func() { l.runner.run(t) })
+		}
+		if c.task != nil {
+			tasks = append(tasks, c.task)
+		}
+	}
+	wait(tasks)
+	for _, c := range l.clusters {
+		if !c.collect() && c.task != nil {
+			l.runner.notifyOf([]*task{c.task})
+		}
+	}
+}
+
+// located reports whether the unit is this agent's, and the manifests say where its cluster is.
 func (n *node) located() bool {
 	if n.cluster != nil {
-		return len(n.cluster.Errors) == 0
+		return !n.Foreign && len(n.cluster.Errors) == 0
 	}
 	// An Environment with a fault may have been meant for another cluster.
-	return n.Target.Name == resource.Local && (n.env == nil || len(n.env.Errors) == 0)
+	return !n.Foreign && n.Target.Name == resource.Local && (n.env == nil || len(n.env.Errors) == 0)
 }
 
-func (s *site) reach(ctx context.Context, target resource.Target, connect func(context.Context, resource.Target) (Cluster, error)) {
-	s.cluster, s.pending, s.down = nil, false, nil
+// probe returns nil if ctx ends.
+func probe(ctx context.Context, target resource.Target, last *site, connect func(context.Context, resource.Target) (Cluster, error)) *site {
+	s := &site{version: last.version, probed: time.Now(), reads: newReads()}
 	if connect == nil {
 		s.scope = "offline:" + target.Name
-		return
+	} else if cluster, err := connect(ctx, target); errors.Is(err, resource.ErrNotYet) {
+		s.scope, s.pending = resource.PendingScope+target.Name, true
+	} else if err != nil {
+		s.down = err.Error()
+	} else {
+		s.cluster, s.scope = cluster, cluster.Scope()
+		if s.scope == last.scope {
+			s.capabilities, s.reads = last.capabilities, last.reads
+		}
+		if version, apis, err := cluster.Capabilities(ctx); err == nil {
+			s.capabilities = render.Capabilities{KubeVersion: version, APIVersions: apis}
+		} else if s.capabilities.KubeVersion == "" {
+			s.cluster, s.down = nil, err.Error()
+		}
 	}
-	cluster, err := connect(ctx, target)
-	switch {
-	case errors.Is(err, resource.ErrNotYet):
-		s.scope, s.pending, s.capabilities = resource.PendingScope+target.Name, true, render.Capabilities{}
-		return
-	case err != nil:
-		s.scope, s.down = "", err
-		return
-	case cluster.Scope() != s.scope:
-		s.scope, s.capabilities = cluster.Scope(), render.Capabilities{}
-		s.answers, s.scopes, s.pins = map[query]*answer{}, map[groupKind]bool{}, map[query]*pin{}
+	if ctx.Err() != nil {
+		return nil
 	}
-	version, apis, err := cluster.Capabilities(ctx)
-	if err == nil {
-		s.capabilities = render.Capabilities{KubeVersion: version, APIVersions: apis}
-	} else if s.capabilities.KubeVersion == "" {
-		s.down = err
-		return
+	if s.scope == last.scope && s.down == last.down && reflect.DeepEqual(s.capabilities, last.capabilities) {
+		s.capabilities = last.capabilities // Jobs keep their site, so they share one copy.
+	} else {
+		s.version++
 	}
-	s.cluster = cluster
+	return s
 }
 
 // namespaced asks the cluster for a kind's scope. An earlier answer stands in
@@ -112,22 +129,22 @@ func (s *site) namespaced(ctx context.Context, kind groupKind) (namespaced, know
 		return false, false, nil
 	}
 	namespaced, known, err = s.cluster.Namespaced(ctx, kind.group, kind.kind)
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.reads.mu.Lock()
+	defer s.reads.mu.Unlock()
 	if err == nil && known {
-		s.scopes[kind] = namespaced
-	} else if namespaced, known = s.scopes[kind]; known {
+		s.reads.scopes[kind] = namespaced
+	} else if namespaced, known = s.reads.scopes[kind]; known {
 		err = nil
 	}
 	return namespaced, known, err
 }
 
 // unreadable records a failed read of the cluster.
-func (n *node) unreadable(field string, err error) {
-	n.polled = true
+func (j *job) unreadable(field string, err error) {
+	j.volatile = true
 	if resource.IsTransient(err) {
-		n.block(api.ReasonClusterUnreachable, "%v", err)
+		j.block(api.ReasonClusterUnreachable, "%v", err)
 	} else {
-		n.errorf(field, "%v", err)
+		j.errorf(field, "%v", err)
 	}
 }

@@ -26,12 +26,12 @@ type variables struct {
 
 // variables lays the Cluster's outputs, and then the Cluster's, Environment's
 // and App's own, over one another. On each level vars win over varsFrom.
-func (l *load) variables(ctx context.Context, n *node) variables {
+func (j *job) variables(ctx context.Context) variables {
 	v := variables{plain: map[string]string{}, secret: map[string]string{}}
-	for name, value := range n.cloud.Vars {
+	for name, value := range j.cloud.Vars {
 		for _, ref := range resource.FindRefs([]byte(value)) {
-			n.polled = true
-			output, ok := l.output(ref)
+			j.volatile = true
+			output, ok := j.output(ref)
 			if !ok {
 				output, v.unknown = resource.Unknown, true
 			}
@@ -39,35 +39,34 @@ func (l *load) variables(ctx context.Context, n *node) variables {
 		}
 		v.plain[name] = value
 	}
-	commons, places := n.commons()
+	commons, places := j.commons()
 	for level, common := range commons {
-		home, as, open := n.namespace, "", n.tenant == nil
+		home, as, open := j.namespace, "", j.tenant == nil
 		switch {
 		case level == len(commons)-1:
-			as, open = n.as(), true
-		case n.env != nil && common == &n.env.Spec.Common:
-			home, open = n.env.NamespaceName(), open || n.tenant.Allow.VarsFrom
+			as, open = j.as(), true
+		case j.env != nil && common == &j.env.Spec.Common:
+			home, open = j.env.NamespaceName(), open || j.tenant.Allow.VarsFrom
 		default:
-			home = l.options.StateNamespace
+			home = j.options.StateNamespace
 		}
 		for i, from := range common.VarsFrom {
 			if !open {
 				break // the platform's Secrets are not a tenant's to read
 			}
-			if n.site.cluster == nil || l.options.Untrusted {
+			if j.site.cluster == nil || j.options.Untrusted {
 				v.incomplete, v.unknown = true, true
 				continue
 			}
-			n.polled = true
+			j.volatile = true
 			namespace, field := cmp.Or(from.Namespace, home), fmt.Sprintf("spec.varsFrom[%d]", i)
-			data, err := n.site.secret(ctx, query{as, "v1", "Secret", namespace, from.Secret}, time.Time{})
+			data, err := j.secret(ctx, query{as, "v1", "Secret", namespace, from.Secret}, time.Time{})
 			if err != nil {
-				n.unreadable(field, err)
-			} else if data == nil && !from.Optional && n.foreseen {
-				v.incomplete, v.unknown = true, true
+				j.unreadable(field, err)
+			} else if data == nil && !from.Optional && j.expectSecret(namespace, from.Secret) {
+				v.incomplete, v.unknown, j.Deferred = true, true, true
 			} else if data == nil && !from.Optional {
-				n.awaited = append(n.awaited, n.secretID(namespace, from.Secret))
-				n.block(api.ReasonSecretMissing, "%s", places[level].Errorf(field, "varsFrom: Secret %s/%s does not exist", namespace, from.Secret))
+				j.block(api.ReasonSecretMissing, "%s", places[level].Errorf(field, "varsFrom: Secret %s/%s does not exist", namespace, from.Secret))
 			}
 			for name, value := range data {
 				v.secret[name] = string(value)
@@ -86,11 +85,11 @@ var mention = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
 
 // assume takes each undefined variable that a source mentions to be in a Secret
 // that could not be read, and reports whether there was one.
-func (l *load) assume(req *render.Request, files []string) bool {
+func (j *job) assume(req *render.Request, files []string) bool {
 	vars := maps.Clone(req.Vars)
 	texts := [][]byte{req.Values}
 	for _, name := range files {
-		data, _ := l.tree.ReadFile(name) // the render has reported what cannot be read
+		data, _ := j.tree.ReadFile(name) // the render has reported what cannot be read
 		if text, err := yamldoc.Text(name, data); err == nil {
 			texts = append(texts, text)
 		}
@@ -107,9 +106,9 @@ func (l *load) assume(req *render.Request, files []string) bool {
 	return found
 }
 
-func (l *load) output(ref resource.Ref) (string, bool) {
-	if l.facts.Output == nil {
+func (j *job) output(ref resource.Ref) (string, bool) {
+	if j.facts.Output == nil {
 		return "", false
 	}
-	return l.facts.Output(ref)
+	return j.facts.Output(ref)
 }

@@ -31,6 +31,16 @@ type Finder struct {
 	folders map[string]*searched
 }
 
+// NewFinder returns a Finder which knows that these files held a manifest before, so
+// that damage to one of them is an error and not a removal.
+func NewFinder(held []string) Finder {
+	f := Finder{files: map[string]*parsed{}}
+	for _, name := range held {
+		f.files[name] = &parsed{name: name, file: &File{}}
+	}
+	return f
+}
+
 type parsed struct {
 	name, hash string
 	// file is nil unless it declares something.

@@ -1,6 +1,10 @@
 package render_test
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync"
 	"testing"
 	"time"
 
@@ -74,4 +78,29 @@ func TestKustomizeReadsAnAllowedRemoteFile(t *testing.T) {
 		"t.yaml": "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: t}\npath: " + server.URL + "/v1/a.yaml"}, render.Request{}, "a URL is not read here")
 	equal(t, 0, server.Requests())
 	equal(t, []string{"a " + server.URL + "/v1/a.yaml:1"}, listed(mustRender(t, p, f, render.Request{})))
+}
+
+func TestDownloadsThatHangHoldNoWorker(t *testing.T) {
+	const count = 8
+	asked := make(chan struct{}, count)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		asked <- struct{}{}
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	p := newPool(t, render.Options{Workers: 1})
+	var renders sync.WaitGroup
+	for i := range count {
+		renders.Go(func() {
+			_, err := p.Render(t.Context(), tree.Map(nil), render.Request{Repo: server.URL, Chart: fmt.Sprint("c", i), Version: "1.0.0"})
+			equal(t, true, resource.IsTransient(err))
+		})
+	}
+	for range count {
+		<-asked
+	}
+	mustRender(t, p, files{"a.yaml": configMap("a")}, render.Request{})
+	equal(t, 1, p.Children())
+	p.Close()
+	renders.Wait()
 }

@@ -25,9 +25,6 @@ type Desired struct {
 	Declared bool
 	// LastValid replaces Facts.LastValid in the state once the agent follows this commit.
 	LastValid map[string]json.RawMessage
-	// Polled is true if an input lives outside the commit (a lookup, a Secret,
-	// a key, another repository's branch), so loading again may differ.
-	Polled bool
 }
 
 // Facts are what loading a commit needs to know from the state.

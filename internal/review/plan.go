@@ -24,34 +24,22 @@ const maxChanged = 5000
 type plans struct {
 	Options
 	reach *reach
-	// pool and loader are made for the first plan. fetched has the commits of
-	// other repositories that the agent had at that time.
-	pool    *render.Pool
-	loader  *desired.Loader
-	fetched map[api.Resolved]bool
+	// pool and loader are made for the first plan.
+	pool   *render.Pool
+	loader *desired.Loader
 }
 
 func newPlans(o Options) *plans {
 	return &plans{Options: o, reach: &reach{connect: o.Loading.Connect, state: o.State, asked: map[read]bool{}}}
 }
 
-// prepare makes the pool anew if the agent has fetched from another repository
-// since, because a pool does not see what others add to a git cache that it has open.
 func (p *plans) prepare(base *resource.Desired) (err error) {
 	p.reach.allow(base)
-	fetched, current := map[api.Resolved]bool{}, p.loader != nil
-	for _, u := range base.Units {
-		for _, s := range u.Info.Sources {
-			if !strings.HasPrefix(s.Revision, "sha256:") {
-				fetched[s], current = true, current && p.fetched[s]
-			}
-		}
-	}
-	if current {
+	if p.loader != nil {
 		return nil
 	}
 	p.close()
-	p.pool, p.fetched = render.NewPool(p.Rendering), fetched
+	p.pool = render.NewPool(p.Rendering)
 	loading := p.Loading
 	loading.Untrusted, loading.Connect, loading.Renderer = true, p.reach.cluster, WithStandIns(p.pool)
 	p.loader, err = desired.New(loading)
@@ -123,13 +111,13 @@ func (p *plans) planMerge(ctx context.Context, base planner.World, head string) 
 	if err := p.prepare(base.Desired); err != nil {
 		return nil, err
 	}
-	// The base is loaded each time, which is cheap, so that the loader remembers
-	// nothing of one pull request when it reads the next.
 	before, err := p.loadTrusted(ctx, base.Revision)
 	if err != nil {
 		return nil, err
 	}
-	after, err := p.loader.Load(ctx, files, p.Facts())
+	facts := p.Facts()
+	facts.LastValid = before.LastValid
+	after, err := p.loader.Load(ctx, files, facts)
 	if errors.Is(err, tree.ErrBroken) || ctx.Err() != nil {
 		return nil, errors.Join(err, ctx.Err())
 	} else if err != nil {

@@ -51,7 +51,7 @@ func CompareWorkTree(ctx context.Context, root, revision string, loading desired
 			return nil, fmt.Errorf("--base: %w", err)
 		}
 	}
-	facts.Declared = base.Declared
+	facts.Declared, facts.LastValid = base.Declared, base.LastValid
 	head, err := loader.Load(ctx, tree.Dir(root), facts)
 	if err != nil {
 		return nil, err
