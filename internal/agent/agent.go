@@ -86,7 +86,7 @@ func New(c Config) *Agent {
 		memories: map[api.UnitID]*memory{},
 		onBegin:  a.onBegin, onMove: func() { a.poller.noteMove() }, onDeposed: func(err error) { a.stop(err) },
 	}, a.onIdle)
-	a.poller = &poller{config: c, head: a.head, queue: a.queue, board: a.board, poke: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
+	a.poller = &poller{config: c, head: a.head, queue: a.queue, board: a.board, peeks: map[string]*peek{}, poke: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
 	a.requests = &requests{mailbox: c.Mailbox, state: c.State, head: a.head, queue: a.queue, board: a.board, log: c.Log, done: map[string]bool{}}
 	a.publisher = &publisher{config: c, board: a.board, requests: a.requests}
 	return a
@@ -126,6 +126,7 @@ func (a *Agent) Run(ctx context.Context) (*api.Status, error) {
 	await(limited, polled)
 	a.requests.run(run, sync.OnceFunc(func() { start(a.queue.run) }))
 	parts.Wait()
+	a.poller.peeking.Wait()
 
 	switch cause := context.Cause(run); {
 	case errors.Is(cause, errDone):

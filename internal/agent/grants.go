@@ -2,12 +2,16 @@ package agent
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/journal"
 	"github.com/windlass-cd/windlass/internal/planner"
+	"github.com/windlass-cd/windlass/internal/resource"
 	"github.com/windlass-cd/windlass/internal/unit"
 )
 
@@ -53,18 +57,56 @@ func pendingGrants(state *journal.Snapshot) (grants []grant) {
 	return grants
 }
 
-// bind ties grants to their units' contents at the grants' commits. A grant stays
-// pending, and costs nothing, for as long as its unit cannot be rendered at the head.
-func (p *poller) bind(ctx context.Context, head planner.World, grants []grant) (bindings []binding) {
-	worlds := map[string]planner.World{head.Revision: head}
-	at := func(revision string) planner.World {
-		if _, loaded := worlds[revision]; !loaded {
-			desired, err := p.config.Source.Load(ctx, revision, head.State.Facts())
-			if err != nil && ctx.Err() == nil {
+// peekPatience is how long a commit waits for the other commits that its grants name.
+const peekPatience = 3 * time.Second
+
+// peek is the loading of a commit that a grant names.
+type peek struct {
+	done chan struct{}
+	// desired is nil if the commit cannot be read.
+	desired *resource.Desired
+}
+
+// peekAt returns another commit's world, and false if that is not loaded when patience
+// ends. It then goes on loading, and has the grants bound again. The caller holds p.loading.
+func (p *poller) peekAt(ctx, patience context.Context, revision string, state *journal.Snapshot) (planner.World, bool) {
+	k := p.peeks[revision]
+	if k == nil {
+		k = &peek{done: make(chan struct{})}
+		p.peeks[revision] = k
+		release := p.queue.hold()
+		p.peeking.Go(func() {
+			defer release()
+			var err error
+			if k.desired, err = p.config.Source.Load(ctx, revision, state.Facts()); err != nil && ctx.Err() == nil {
 				// A commit that a force-push took away must not hold up the branch.
 				p.config.Log.Warn().Err(err).Str("revision", revision).Msg("cannot read an approving commit, so it approves nothing")
 			}
-			worlds[revision] = planner.NewWorld(revision, desired, head.State)
+			close(k.done)
+			if errors.Is(patience.Err(), context.DeadlineExceeded) {
+				p.noteMove()
+			}
+		})
+		await(patience, k.done)
+	}
+	select {
+	case <-k.done:
+		return planner.NewWorld(revision, k.desired, state), true
+	default:
+		return planner.NewWorld(revision, nil, state), false
+	}
+}
+
+// bind ties grants to their units' contents at the grants' commits. A grant stays
+// pending, and costs nothing, for as long as its unit cannot be rendered at the head.
+func (p *poller) bind(ctx context.Context, head planner.World, grants []grant) (bindings []binding) {
+	patience, cancel := context.WithTimeout(ctx, peekPatience)
+	defer cancel()
+	worlds, loading := map[string]planner.World{head.Revision: head}, map[string]bool{}
+	at := func(revision string) planner.World {
+		if _, known := worlds[revision]; !known {
+			w, loaded := p.peekAt(ctx, patience, revision, head.State)
+			worlds[revision], loading[revision] = w, !loaded
 		}
 		return worlds[revision]
 	}
@@ -72,17 +114,21 @@ func (p *poller) bind(ctx context.Context, head planner.World, grants []grant) (
 		b := binding{grant: g}
 		if spec := head.Spec(g.unit); head.Committed(g.unit) != nil || spec == nil || len(spec.Errors) > 0 {
 			w := at(g.Revision)
-			// If only the grant's commit cannot be rendered, it is tried again while the grant could be of use.
-			then := w.Spec(g.unit)
-			b.decided = then == nil || then.Content != nil || len(then.Errors) > 0 || !head.NeedsAttempt(g.unit)
 			// A commit from elsewhere in history lacks the units that came later. It
 			// approves removing only those that it removes itself.
 			foreign := g.Parent != "" && w.Left(g.unit) && at(g.Parent).Spec(g.unit) == nil
 			if content := w.Committed(g.unit); content != nil && !foreign {
 				b.content = content.Digest
 			}
+			// If only the grant's commit cannot be rendered, it is tried again while the grant could be of use.
+			then := w.Spec(g.unit)
+			b.decided = !loading[g.Revision] && !loading[g.Parent] &&
+				(then == nil || then.Content != nil || len(then.Errors) > 0 || !head.NeedsAttempt(g.unit))
 		}
 		bindings = append(bindings, b)
+	}
+	if !slices.Contains(slices.Collect(maps.Values(loading)), true) {
+		clear(p.peeks)
 	}
 	return bindings
 }

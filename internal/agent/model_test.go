@@ -136,6 +136,8 @@ type history struct {
 	retryAfter time.Duration
 	polls      []time.Time
 	story      []string
+	// loadTakes is how long a commit other than the head takes to load.
+	loadTakes time.Duration
 	// loads counts the loads of each commit.
 	loads map[string]int
 	log   sharedLog
@@ -166,7 +168,14 @@ func (h *history) at(revision string) commit {
 	return h.commits[n]
 }
 
-func (h *history) Load(_ context.Context, revision string, _ resource.Facts) (*resource.Desired, error) {
+func (h *history) Load(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error) {
+	if err := resource.Sleep(ctx, h.loadTakes); err != nil {
+		return nil, err
+	}
+	return h.Follow(ctx, revision, facts)
+}
+
+func (h *history) Follow(_ context.Context, revision string, _ resource.Facts) (*resource.Desired, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := h.at(revision)
@@ -186,10 +195,6 @@ func (h *history) Load(_ context.Context, revision string, _ resource.Facts) (*r
 		d.Units = append(d.Units, u)
 	}
 	return d, nil
-}
-
-func (h *history) Follow(ctx context.Context, revision string, facts resource.Facts) (*resource.Desired, error) {
-	return h.Load(ctx, revision, facts)
 }
 
 func (h *history) Rendered() <-chan struct{} { return nil }

@@ -48,9 +48,11 @@ type poller struct {
 	board  *board
 	// poke asks for a poll, and stale for the current commit to be loaded again.
 	poke, stale chan struct{}
-	// loading lets one commit be loaded at a time, and guards loaded, the last result.
+	// loading lets one commit be loaded at a time, and guards its result and peeks.
 	loading sync.Mutex
 	loaded  *resource.Desired
+	peeks   map[string]*peek
+	peeking sync.WaitGroup
 
 	mu sync.Mutex
 	// moved is when a unit last changed a cluster.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/windlass-cd/windlass/internal/api"
 	"github.com/windlass-cd/windlass/internal/resource"
@@ -141,5 +142,22 @@ func TestApprovalSurvivesAnOutageOfItsSource(t *testing.T) {
 		h.now(func() { h.commits[1].blocked = "" })
 		h.settle()
 		h.expect(a, api.Healthy, plain, "g1")
+	})
+}
+
+func TestSlowApprovingCommitDelaysOnlyWhatItApproves(t *testing.T) {
+	scenario(t, func(h *history) {
+		h.commit(commit{units: map[api.UnitID]objects{a: {plain: "g1", data: "g1"}, b: {other: "g1"}}})
+		h.now(func() {
+			h.loadTakes, h.approved = time.Minute, true
+			h.commits = append(h.commits,
+				commit{units: map[api.UnitID]objects{a: {plain: "g1"}, b: {other: "g1"}}, approves: true},
+				commit{units: map[api.UnitID]objects{a: {plain: "g1"}, b: {other: "g2"}}})
+		})
+		h.pass(20 * time.Second)
+		h.expect(b, api.Healthy, other, "g2")
+		h.expect(a, api.AwaitingApproval, data, "g1")
+		h.settle()
+		h.expect(a, api.Healthy, data, "")
 	})
 }
