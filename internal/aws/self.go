@@ -39,10 +39,10 @@ func (s *session) is(arn string) bool {
 func (p *Provider) protected(id resource.ID) bool {
 	at := placeOf(id, "")
 	var who string
-	switch {
-	case id.Kind == spec.KindAccessEntry:
+	switch id.Kind {
+	case spec.KindAccessEntry:
 		_, who, _ = strings.Cut(id.Name, "/")
-	case id.Kind == spec.KindRole:
+	case spec.KindRole:
 		who = at.account + ":role/" + id.Name
 	default:
 		return false
