@@ -30,7 +30,8 @@ func FindRefs(body []byte) []Ref {
 	var refs []Ref
 	for _, m := range placeholder.FindAllSubmatch(body, -1) {
 		p := bytes.Split(m[1][1:], []byte("|"))
-		ref := Ref{ID{string(p[0]), string(p[1]), string(p[2]), string(p[3]), string(p[4]), string(p[5])}, string(p[6])}
+		id := ID{Provider: string(p[0]), Scope: string(p[1]), Group: string(p[2]), Kind: string(p[3]), Namespace: string(p[4]), Name: string(p[5])}
+		ref := Ref{id, string(p[6])}
 		if !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}

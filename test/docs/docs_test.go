@@ -22,7 +22,7 @@ func TestLinksAndCitedTestsExist(t *testing.T) {
 	root := os.DirFS("../..")
 	pages, tests := map[string]string{}, map[string]bool{}
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.Name() == ".git" || entry.Name() == "testdata" || name == "dist") {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "testdata" || name == "dist") {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, ".md") && !strings.HasSuffix(name, "_test.go") {
