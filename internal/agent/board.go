@@ -125,12 +125,6 @@ func (b *board) status(id api.UnitID) api.UnitStatus {
 	return b.units[id]
 }
 
-func (b *board) ids() []api.UnitID {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Sorted(maps.Keys(b.units))
-}
-
 func (b *board) remove(id api.UnitID) {
 	b.update(func() {
 		delete(b.units, id)
