@@ -80,11 +80,15 @@ func New(c Config) *Agent {
 	tracking.Track = true
 	a := &Agent{config: c, head: &head{state: c.State}, board: newBoard(c.Log, c.OnEvent)}
 	a.head.commit.Store(planner.NewCommit(c.State.Snapshot().Meta().Head, nil, c.State.Snapshot()))
+	startupEnds := time.Now().Add(firstPoll)
+	if c.Once {
+		startupEnds = startupEnds.AddDate(1, 0, 0) // such a run waits for every source anyway
+	}
 	a.queue = newQueue(&reconciler{
 		planner: &tracking, state: c.State, clusters: c.Clusters, head: a.head, board: a.board, log: c.Log,
 		applier:  &applier.Applier{Planner: &tracking, State: c.State, Leading: c.Leading, CheckAccess: c.CheckAccess, Log: c.Log},
-		memories: map[api.UnitID]*memory{},
-		onBegin:  a.onBegin, onMove: func() { a.poller.noteMove() }, onDeposed: func(err error) { a.stop(err) },
+		memories: map[api.UnitID]*memory{}, startupEnds: startupEnds,
+		onBegin: a.onBegin, onMove: func() { a.poller.noteMove() }, onDeposed: func(err error) { a.stop(err) },
 	}, a.onIdle)
 	a.poller = &poller{config: c, head: a.head, queue: a.queue, board: a.board, peeks: map[string]*peek{}, poke: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
 	a.requests = &requests{mailbox: c.Mailbox, state: c.State, head: a.head, queue: a.queue, board: a.board, log: c.Log, done: map[string]bool{}}

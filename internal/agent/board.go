@@ -145,7 +145,7 @@ func (b *board) report(id api.UnitID, s api.UnitStatus) {
 		b.settled = b.settled && s.State != api.Progressing
 		// A healthy unit that is unready or unread for a moment shows that in its status, with no event.
 		passing := event.Was == api.Healthy && s.State == api.Progressing && !slices.Contains([]api.Reason{api.ReasonApplying, api.ReasonRollingBack, api.ReasonRemoving}, s.Reason)
-		news = event.Was != s.State && !passing
+		news = event.Was != s.State && !passing && s.Reason != api.ReasonRendering
 		if news {
 			b.lastEvent[id] = s.State
 		}

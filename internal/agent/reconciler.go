@@ -32,6 +32,9 @@ type reconciler struct {
 	head     *head
 	board    *board
 	log      zerolog.Logger
+	// startupEnds is until when a unit that is still rendering is left alone. Git may have
+	// moved on while no agent ran, so healing could write what is no longer wanted.
+	startupEnds time.Time
 	// onBegin is called when an attempt has been recorded, onMove when a reconcile has
 	// changed a record, and onDeposed when another process has taken over.
 	onBegin, onMove func()
@@ -181,6 +184,10 @@ func (c *reconcile) drop(recorded bool) result {
 
 // pass does what the unit's record says is next, until there is nothing more to do now.
 func (c *reconcile) pass(ctx context.Context) error {
+	if spec, until := c.desired.Spec, c.reconciler.startupEnds; spec != nil && spec.Rendering && time.Now().Before(until) {
+		c.waits.lookAgain(until)
+		return nil
+	}
 	c.connect(ctx)
 	for needsAttempt, recovered := c.world().NeedsAttempt(c.id), false; ; needsAttempt = false {
 		var err error

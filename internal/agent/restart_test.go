@@ -95,3 +95,23 @@ func TestOneRefusalAtARestartFailsNoAttempt(t *testing.T) {
 		h.expect(a, api.Healthy, plain, "g2")
 	})
 }
+
+func TestSlowRenderAtAStartDoesNotHealToOldContent(t *testing.T) {
+	for rendering, want := range map[time.Duration]string{10 * time.Second: "g-hand", time.Minute: "g1"} {
+		scenario(t, func(h *history) {
+			h.commit(one(a, "g1"))
+			h.stop()
+			h.now(func() {
+				h.set(plain, &object{UID: h.next(), Value: "g-hand"})
+				h.commits = append(h.commits, commit{units: map[api.UnitID]objects{a: {other: "g2"}}, rendering: a})
+			})
+			h.boot()
+			h.pass(rendering)
+			h.now(func() {
+				if got := h.objects[plain].Value; got != want {
+					t.Errorf("after %s the object is %s, want %s", rendering, got, want)
+				}
+			})
+		})
+	}
+}
