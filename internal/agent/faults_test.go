@@ -226,3 +226,17 @@ func TestUnitIsNotHealthyWithoutAnObjectThatItShares(t *testing.T) {
 		h.expect(b, api.Healthy, plain, "g1")
 	})
 }
+
+func TestUnitIsNotHealthyWhileItsHealWaits(t *testing.T) {
+	scenario(t, func(h *history) {
+		inside := id("Plain", "ns", "p5")
+		h.do(func() { h.set(namespaceID, &object{UID: h.next()}) })
+		h.commit(commit{units: map[api.UnitID]objects{a: {inside: "g1"}}})
+		h.now(func() { h.set(namespaceID, nil); h.set(inside, nil) })
+		h.pass(2 * time.Second)
+		h.expect(a, api.Progressing, inside, "")
+		h.expectMessage(a, "Healing")
+		h.settle()
+		h.expect(a, api.Drifted, inside, "")
+	})
+}

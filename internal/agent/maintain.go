@@ -63,7 +63,13 @@ func (c *reconcile) heal(ctx context.Context, work *planner.Work) error {
 	if verdict.Again > 0 {
 		c.waits.lookAgain(time.Now().Add(verdict.Again))
 	}
-	steps, err := r.applier.Heal(ctx, work, verdict.Leave)
+	steps, err := r.applier.Heal(ctx, work, verdict.Leave, func(waitsFor string, _ api.Count) {
+		// Most heals are over in a moment. One that waits must not pass for Healthy.
+		if s := r.board.status(c.id); waitsFor != "" && (s.State == api.Healthy || s.Reason == api.ReasonHealing) {
+			s.State, s.Reason, s.Message = api.Progressing, api.ReasonHealing, waitsFor
+			r.board.report(c.id, s)
+		}
+	})
 	if len(steps) == 0 && len(verdict.Fights) == 0 {
 		return err
 	}

@@ -1,6 +1,8 @@
 package api
 
-import "slices"
+import (
+	"slices"
+)
 
 // State is how a unit is doing.
 type State string
@@ -37,6 +39,7 @@ const (
 	ReasonPlanning    Reason = "Planning"
 	ReasonApplying    Reason = "Applying"
 	ReasonRollingBack Reason = "RollingBack"
+	ReasonHealing     Reason = "Healing"
 	ReasonRetrying    Reason = "Retrying"
 	ReasonRemoving    Reason = "Removing"
 )

@@ -14,7 +14,7 @@ import (
 // Heal runs a plan toward the last good content, except the steps of the
 // objects in leave, and returns the steps that it made. There is no attempt,
 // since there is nothing to go back to but what it writes.
-func (a *Applier) Heal(ctx context.Context, work *planner.Work, leave map[resource.ID]bool) ([]resource.Step, error) {
+func (a *Applier) Heal(ctx context.Context, work *planner.Work, leave map[resource.ID]bool, progress Progress) ([]resource.Step, error) {
 	id := work.Plan.ID
 	tasks := make([]planner.Task, len(work.Tasks))
 	var recreated []resource.ID
@@ -28,7 +28,7 @@ func (a *Applier) Heal(ctx context.Context, work *planner.Work, leave map[resour
 		}
 		tasks[i], writes = t, writes || t.Step.Action != ""
 	}
-	r := a.newRun(id, tasks, work.Goal.Content, nil)
+	r := a.newRun(id, tasks, work.Goal.Content, progress)
 	r.heal = true
 	if !writes {
 		for i, t := range tasks {

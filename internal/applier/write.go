@@ -120,16 +120,19 @@ func (a *Applier) applyEach(ctx context.Context, steps []resource.Step) ([]error
 // webhook that this very attempt may have broken, get the unit's timeout and
 // are then failures.
 func persist[T any](ctx context.Context, r *run, id resource.ID, try func() (T, error)) (T, error) {
-	start := time.Now()
+	start, limit := time.Now(), r.content.Policy.Timeout
+	if r.heal {
+		limit = min(limit, resource.Patience) // the next reconcile may know why
+	}
 	for n := 0; ; n++ {
 		result, err := try()
 		own := errors.Is(err, resource.ErrNotYet) || errors.Is(err, resource.ErrWebhook) && r.changedWebhook()
 		switch waited := time.Since(start); {
-		case own && waited > r.content.Policy.Timeout:
+		case own && waited > limit:
 			return result, &unit.Fault{Reason: api.ReasonApplyFailed, Err: err}
 		case !own && (!resource.IsTransient(err) || waited > resource.Patience):
 			return result, err
-		case own:
+		case own || r.heal:
 			r.progress.waits(id, err.Error())
 		}
 		if err := resource.Sleep(ctx, resource.Backoff(n, 2*time.Second)); err != nil {
