@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +21,8 @@ type eventLog struct {
 	*Notifier
 	tally   tally
 	written []*corev1.Event
+	// writes is the length of written, for reading while the sink runs.
+	writes atomic.Int64
 }
 
 func startEventLog(answer error) *eventLog {
@@ -27,6 +30,7 @@ func startEventLog(answer error) *eventLog {
 	sink := Events("eu", nil, "system")
 	sink.send = func(_ context.Context, events []api.Event) error {
 		l.written = append(l.written, kubernetesEvent("eu", sum(events), "system"))
+		l.writes.Add(1)
 		return answer
 	}
 	l.Notifier = Start(Options{Sinks: []Sink{sink}, Count: l.tally.count})
@@ -110,17 +114,17 @@ func TestASumNamesItsUnitsAndFailsForAllOfThem(t *testing.T) {
 func TestEventsAreWrittenOnceASecondAndAtOnceOnClosing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := startEventLog(nil)
-		var written []int
+		var written []int64
 		l.roll(2, api.Healthy)
-		written = append(written, len(l.written))
+		written = append(written, l.writes.Load())
 		time.Sleep(groupEvery)
 		synctest.Wait()
 		l.roll(1, api.Healthy)
-		written = append(written, len(l.written))
+		written = append(written, l.writes.Load())
 		start := time.Now()
 		l.Close(time.Hour)
-		written = append(written, len(l.written))
-		if diff := cmp.Diff([]int{1, 4, 6}, written); diff != "" || time.Since(start) > 0 {
+		written = append(written, l.writes.Load())
+		if diff := cmp.Diff([]int64{1, 4, 6}, written); diff != "" || time.Since(start) > 0 {
 			t.Errorf("closing took %s of simulated time\n%s", time.Since(start), diff)
 		}
 	})
