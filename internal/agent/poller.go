@@ -189,8 +189,12 @@ func (p *poller) load(ctx context.Context, revision string, grants []grant) erro
 	w := p.head.world()
 	var changed []api.UnitID
 	var all bool
-	if desired != p.loaded || revision != old.Revision || len(old.Refused) > 0 {
+	if revision != old.Revision || old.Desired == nil {
 		w.Commit = planner.NewCommit(revision, desired, w.State)
+	} else if desired != p.loaded || len(old.Refused) > 0 {
+		w.Commit = old.Rerendered(desired, w.State)
+	}
+	if w.Commit != old.Commit {
 		changed, all = w.Changed(old.Commit)
 	}
 	if revision == old.Revision && !all && len(changed) == 0 {

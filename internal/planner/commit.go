@@ -70,6 +70,14 @@ func NewCommit(revision string, desired *resource.Desired, state *journal.Snapsh
 	return c
 }
 
+// Rerendered is NewCommit for the same revision, after more of it was rendered. Its
+// units go on sharing the reads that were made since the revision arrived.
+func (c *Commit) Rerendered(desired *resource.Desired, state *journal.Snapshot) *Commit {
+	next := NewCommit(c.Revision, desired, state)
+	next.loaded = c.loaded
+	return next
+}
+
 func (c *Commit) add(id api.UnitID, seen map[api.UnitID]bool) {
 	u := c.specs[id]
 	if u == nil || seen[id] {

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -91,6 +92,11 @@ func (p *Proxy) Resume() error {
 		return err
 	}
 	listener, err := net.Listen("tcp", programs.Address(p.port))
+	// A child that was forked while the port was last open holds it until its exec.
+	for try := 0; err != nil && try < 50; try++ {
+		time.Sleep(100 * time.Millisecond)
+		listener, err = net.Listen("tcp", programs.Address(p.port))
+	}
 	if err != nil {
 		return err
 	}
