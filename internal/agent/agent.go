@@ -222,18 +222,18 @@ func (a *Agent) recheck(ctx context.Context) {
 // repair writes the state again if a part of it is deleted, which the next start could
 // not do. It looks once more when the agent stops.
 func (a *Agent) repair(ctx context.Context) {
-	for running := true; running; {
-		running = resource.Sleep(ctx, repairEvery) == nil
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-		if running {
-			limited = ctx
-		}
-		if damaged, err := a.config.State.Repair(limited); damaged {
+	check := func(ctx context.Context) {
+		if damaged, err := a.config.State.Repair(ctx); damaged {
 			a.config.Log.Warn().Err(err).Msg("a part of the state was deleted; writing it again")
 			a.Refresh()
 		}
-		cancel()
 	}
+	for resource.Sleep(ctx, repairEvery) == nil {
+		check(ctx)
+	}
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	check(stopping)
 }
 
 // signal leaves one signal in a channel that has room for one.

@@ -157,12 +157,16 @@ func (c *reconcile) follow() (finished bool, err error) {
 			return resource.ErrStale
 		}
 		finished = w.Finished(c.id)
-		switch trial := *w.Record(c.id); {
+		switch {
 		case !w.State.Has(c.id):
 		case finished:
 			tx.Remove(c.id)
-		case trial.OnCommit(c.desired, w.NeedsAttempt(c.id)):
-			tx.Edit(c.id).OnCommit(c.desired, w.NeedsAttempt(c.id))
+		default:
+			// A shallow copy is asked first, since an edit clones the record and stores it again.
+			trial, needsAttempt := *w.Record(c.id), w.NeedsAttempt(c.id)
+			if trial.OnCommit(c.desired, needsAttempt) {
+				tx.Edit(c.id).OnCommit(c.desired, needsAttempt)
+			}
 		}
 		return nil
 	})
